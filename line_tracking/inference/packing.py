@@ -2,9 +2,12 @@
 
 import ctypes
 import platform
+from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import nn
+from torch.nn.functional import linear
 
 TYPICAL_ROWS = 256
 
@@ -23,11 +26,9 @@ def can_pack(weight: torch.Tensor) -> bool:
     return weight.is_cpu and weight.dtype == torch.float32 and torch.backends.mkldnn.is_available()
 
 
-def linear(inputs: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
-    """`inputs @ weight.T` through the same library, for a weight that is used only once."""
-    if can_pack(weight):
-        return torch.ops.mkldnn._linear_pointwise(inputs, weight, None, "none", [], "")
-    return inputs @ weight.T
+def multiplier(weight: torch.Tensor) -> Callable[[torch.Tensor], torch.Tensor]:
+    """The function that gives `inputs @ weight.T`."""
+    return PackedLinear(weight.contiguous()).forward if can_pack(weight) else partial(linear, weight=weight)
 
 
 def pack_linear_layers(model: nn.Module) -> None:

@@ -24,6 +24,7 @@ class Context:
     stops: torch.Tensor
     slots: torch.Tensor
     shared: int
+    packed_prefix: dict[int, Any]  # the CPU kernel's, kept from step to step
     _kernels: dict[int | None, list[Kernel]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -45,8 +46,10 @@ class Context:
             from line_tracking.engines.local.attention_cuda import CudaKernel
 
             return CudaKernel(self.slots, starts, stops, overlapping)
-        from line_tracking.engines.local.attention_cpu import CpuKernel
+        from line_tracking.engines.local.attention_cpu import CpuKernel, PrefixKernel
 
+        if overlapping:
+            return PrefixKernel(self.slots, starts, stops, self.packed_prefix)
         return CpuKernel(self.slots, starts, stops)
 
 

@@ -19,6 +19,7 @@ class ContinuousDecoder:
     def __init__(self, model: Any, branches: list[Branch], budget: Budget) -> None:
         self.model = model
         self.cache = _allocate_cache(model, branches, budget)
+        self.packed_prefix: dict[int, Any] = {}
         self.scheduler = Scheduler(branches, capacity=self.cache.shape[2], batch_size=budget.batch_size)
 
     def has_work(self) -> bool:
@@ -35,7 +36,7 @@ class ContinuousDecoder:
             position_ids=positions[None],
             logits_to_keep=last_rows,
             use_cache=False,
-            context=Context(self.cache, positions, starts, stops, slots, batch.shared),
+            context=Context(self.cache, positions, starts, stops, slots, batch.shared, self.packed_prefix),
         )
         return batch.ready, output.logits[0]
 
