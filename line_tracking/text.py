@@ -1,6 +1,7 @@
 """What counts as an output's answer, and as a word of it."""
 
 import unicodedata
+from collections.abc import Sequence
 
 import regex
 
@@ -30,3 +31,12 @@ def answer_start(text: str, in_reasoning: bool = False) -> int | None:
     if closed:
         return len(text) - len(after.lstrip())
     return None if in_reasoning or text.lstrip().startswith(THINK_START) else 0
+
+
+def first_stop(text: str, stops: Sequence[str], in_reasoning: bool) -> tuple[int, int] | None:
+    """Where the answer's first stop string starts and ends. First is by its end, so that tokenising can't matter."""
+    begin = answer_start(text, in_reasoning)
+    if begin is None:
+        return None
+    spans = [(start, start + len(stop)) for stop in stops if (start := text.find(stop, begin)) >= 0]
+    return min(spans, key=lambda span: span[::-1], default=None)

@@ -10,18 +10,19 @@ from tiny_models import PlainModel, generate, save_tiny
 # The limit is read when oneDNN is first used, so this needs a new process.
 MANY_SHAPES = """
 import psutil, torch
-from line_tracking.inference.packing import PackedLinear
+from line_tracking.inference.packing import PackedLinear, return_freed_memory
 
 layer, before = PackedLinear(torch.ones(1536, 576)), psutil.Process().memory_info().rss
 for rows in range(1, 400):
     layer(torch.ones(rows, 576))
+return_freed_memory()
 print(psutil.Process().memory_info().rss - before)
 """
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this build of torch has no oneDNN")
 def test_batches_of_many_sizes_do_not_pile_up_compiled_code():
-    assert int(subprocess.check_output([sys.executable, "-c", MANY_SHAPES])) < 200e6
+    assert int(subprocess.check_output([sys.executable, "-c", MANY_SHAPES])) < 150e6
 
 
 def test_a_processor_without_onednn_gives_the_same_numbers(tmp_path, monkeypatch):

@@ -6,16 +6,17 @@ from tiny_models import BOS, EOS, PlainModel, byte_tokenizer, generate, save_tin
 from line_tracking.engines.local.branch import Branch, Draw, Job
 from line_tracking.engines.local.engine import LocalEngine
 from line_tracking.engines.local.vocabulary import Vocabulary
+from line_tracking.engines.server.stops import cut_at_stop
 from line_tracking.errors import LineError
-from line_tracking.records import Request
+from line_tracking.records import Generation, Request
 from line_tracking.specs.settings import Decoding, Model, Runtime
 
 PROMPTS = [f"prompt {n}" for n in range(12)]
 
 
-def spell(script, stop, in_reasoning=False, most_tokens=99):
+def spell(script, stop, in_reasoning=False, most_tokens=99, tokenizer=None):
     """The generation that results if the model would write `script`, a byte at a time."""
-    vocabulary = Vocabulary(byte_tokenizer(), chat=False, end_tokens=frozenset([EOS]))
+    vocabulary = Vocabulary(tokenizer or byte_tokenizer(), chat=False, end_tokens=frozenset([EOS]))
     branch = Branch(Job("e", [5], in_reasoning, most_tokens, tuple(stop), {}), [0])
     for token in vocabulary.encode(script):
         branch.append(Draw(token, -1.0, 1.0, 1.0), vocabulary)
@@ -123,3 +124,11 @@ def test_chat_needs_a_template(tmp_path):
 def test_a_template_that_prints_the_date_gives_the_same_prompt_every_day():
     vocabulary = Vocabulary(byte_tokenizer(chat_template="{{ strftime_now('%Y-%m') }}"), True, frozenset())
     assert vocabulary.render("hi", None) == "2025-01"
+
+
+def test_overlapping_stop_strings_cut_alike_however_the_text_is_tokenised_or_served():
+    stops, tokenizer = ["Question", "st"], byte_tokenizer()
+    tokenizer.add_tokens(["Question"])
+    served = cut_at_stop(Generation("e", 0, "aQuestion", 2, "end", None, ["a", "Question"], [-1, -1]), stops, False)
+    whole = spell("aQuestion", stops, tokenizer=tokenizer)
+    assert (whole.length, whole.text, served.text, spell("aQuestion", stops).text) == (2, "aQue", "aQue", "aQue")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from line_tracking.engines.local.vocabulary import Vocabulary
 from line_tracking.records import FinishReason, Generation
-from line_tracking.text import THINK_END, THINK_START, answer_start
+from line_tracking.text import THINK_END, THINK_START, first_stop
 
 
 class Draw(NamedTuple):
@@ -72,7 +72,8 @@ class Branch:
     def generations(self, vocabulary: Vocabulary) -> list[Generation]:
         tokens, logprobs, entropies, certainties = map(list, zip(*self.draws, strict=True))
         text = vocabulary.decode(tokens[:-1] if self.finish_reason == "end" else tokens)
-        text = vocabulary.without_special_tokens(text[: self._stop_position(text)])
+        stop = first_stop(text, self.job.stop, self.job.in_reasoning)
+        text = vocabulary.without_special_tokens(text[: stop[0]] if stop else text)
         if self.job.in_reasoning and THINK_END not in text:
             text = THINK_START + text  # or later readers would take the unfinished reasoning for an answer
         return [
@@ -86,11 +87,5 @@ class Branch:
     def _reached_stop(self, piece: str) -> bool:
         for stop in self.job.stop:
             if stop in self.text[-len(piece) - len(stop) :]:
-                return self._stop_position(self.text) is not None
+                return first_stop(self.text, self.job.stop, self.job.in_reasoning) is not None
         return False
-
-    def _stop_position(self, text: str) -> int | None:
-        start = answer_start(text, self.job.in_reasoning)
-        if start is None:
-            return None
-        return min((found for stop in self.job.stop if (found := text.find(stop, start)) >= 0), default=None)

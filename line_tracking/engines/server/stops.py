@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from line_tracking.records import Generation
 from line_tracking.replies import without_statistics
-from line_tracking.text import THINK_END, answer_start
+from line_tracking.text import THINK_END, answer_start, first_stop
 
 NOT_IN_TOKENS = "the server's tokens don't show where the stop string is"
 
@@ -22,12 +22,12 @@ def stopped_before_answer(generation: Generation, in_reasoning: bool, chat: bool
 
 def cut_at_stop(generation: Generation, stops: Sequence[str], in_reasoning: bool) -> Generation:
     """Drop whatever follows the token that completes the answer's first stop string."""
-    found = _find(generation.text or "", stops, in_reasoning)
+    found = first_stop(generation.text or "", stops, in_reasoning)
     if generation.text is None or found is None:
         return generation
-    answer, start, _ = found
-    cut = replace(generation, text=generation.text[:start], finish_reason="stop")
-    length = _tokens_to_stop(generation.tokens or [], answer, stops, in_reasoning)
+    text = generation.text[: found[0]]
+    cut = replace(generation, text=text, finish_reason="stop")
+    length = _tokens_to_stop(generation.tokens or [], text, stops, in_reasoning)
     if length is None:
         return without_statistics(cut, None, generation.reason or NOT_IN_TOKENS)
     return replace(
@@ -39,23 +39,14 @@ def cut_at_stop(generation: Generation, stops: Sequence[str], in_reasoning: bool
     )
 
 
-def _tokens_to_stop(tokens: Sequence[str], answer: str, stops: Sequence[str], in_reasoning: bool) -> int | None:
-    found = _find("".join(tokens), stops, in_reasoning)
-    if found is None:
+def _tokens_to_stop(tokens: Sequence[str], text: str, stops: Sequence[str], in_reasoning: bool) -> int | None:
+    spelled = "".join(tokens)
+    found = first_stop(spelled, stops, in_reasoning)
+    if found is None or _letters(spelled[: found[0]], in_reasoning) != _letters(text, in_reasoning):
         return None
-    spelled, _, end = found
-    if "".join(spelled.split()) != "".join(answer.split()):  # some servers drop the space that starts a token
-        return None
-    return bisect_left(list(accumulate(map(len, tokens))), end) + 1
+    return bisect_left(list(accumulate(map(len, tokens))), found[1]) + 1
 
 
-def _find(text: str, stops: Sequence[str], in_reasoning: bool) -> tuple[str, int, int] | None:
-    """The answer before the first stop string to be completed, and where that string starts and ends."""
-    begin = answer_start(text, in_reasoning)
-    if begin is None:
-        return None
-    spans = [(start + len(stop), start) for stop in stops if (start := text.find(stop, begin)) >= 0]
-    if not spans:
-        return None
-    end, start = min(spans)
-    return text[begin:start], start, end
+def _letters(text: str, in_reasoning: bool) -> str:
+    """Of the answer. Some servers drop the space that starts a token."""
+    return "".join(text[answer_start(text, in_reasoning) :].split())
