@@ -22,6 +22,7 @@ def ours(job: dict) -> Work:
     from line_tracking.pipeline.generate import generate_plans
     from line_tracking.pipeline.plan import Plan, Planner, scoring_of
     from line_tracking.pipeline.score import score
+    from line_tracking.pipeline.scorers import prepare_scorers
     from line_tracking.records import Example
     from line_tracking.specs.settings import Decoding, Spec
     from line_tracking.store.database import Store
@@ -38,7 +39,7 @@ def ours(job: dict) -> Work:
 
     def work() -> int:
         generate_plans(store, [Plan(spec, engine, examples)])
-        score(store, [("c", scoring_of(spec))])
+        score(store, [("c", prepare_scorers(scoring_of(spec)))])
         with store.reading() as connection:
             return int(connection.exec_driver_sql("SELECT sum(length) FROM outputs").scalar_one())
 

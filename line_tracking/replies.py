@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from line_tracking.core.token_measures import PLACEHOLDER, ROUNDING
 from line_tracking.errors import LineError
 from line_tracking.records import FinishReason, Generation
 from line_tracking.text import THINK_END, THINK_START
@@ -12,8 +13,6 @@ NO_TOKENS = "no tokens"
 UNUSABLE_LOGPROB = "a log-probability is null, NaN, infinite or a placeholder"
 LOST_TOKENS = "the server left out some log-probabilities, as llama.cpp does where tokens split a character"
 UNKNOWN_ECHO = "the prompt seems to be echoed, and the reply's usage doesn't say where it ends"
-PLACEHOLDER = -9999.0  # OpenAI's stand-in for a token outside its top 20
-ROUNDING = 1e-3  # how far above 0 a server's rounding can put a log-probability
 LARGEST_COUNT = 2**31 - 1
 
 FINISH_REASONS: dict[str, FinishReason] = {

@@ -13,9 +13,7 @@ from typing import Self
 import numpy as np
 
 from line_tracking.core.debiaser import Debiaser
-from line_tracking.core.token_measures import TOKEN_MEASURES, usable
-
-ROUNDING = 1e-3  # servers report log-probabilities a hair above 0
+from line_tracking.core.token_measures import ROUNDING, TOKEN_MEASURES, usable
 
 
 class InputRefused(ValueError):

@@ -13,6 +13,7 @@ import numpy as np
 TokenMeasure = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 PLACEHOLDER = -9999.0  # what APIs report for a token whose log-probability they don't know
+ROUNDING = 1e-3  # how far above 0 a server's rounding can put a log-probability
 WINDOW = 16
 TOKENS_AT_ONCE = 1 << 20
 

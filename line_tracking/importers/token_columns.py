@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from line_tracking.core.token_measures import usable
+from line_tracking.core.token_measures import ROUNDING, usable
 from line_tracking.importers.options import LOGPROB_FIELDS
 from line_tracking.records import GREEDY
-from line_tracking.replies import FINISH_REASONS, NO_LOGPROBS, NO_TOKENS, ROUNDING, UNUSABLE_LOGPROB
+from line_tracking.replies import FINISH_REASONS, NO_LOGPROBS, NO_TOKENS, UNUSABLE_LOGPROB
 from line_tracking.tables import cells
 from line_tracking.tables.lists import number_lists, row_of, text_lists, with_items
 from line_tracking.tables.reading import Batch

@@ -39,7 +39,7 @@ def slopes(observed: Observed, selection: Selection) -> list[Row]:
         for method in (method for method in selection.methods or ("line",) if method != RAW):
             reads_labels = METHODS[method].needs_labels or METHODS[method].combines_measures
             for metric in observed.metrics if reads_labels and observed.metrics else (None,):
-                debiasers, notes = fit_each(observed.rows(measure, metric, train=True), [method], selection)
+                debiasers, notes = fit_each(observed, measure, metric, [method], selection)
                 slope = _no_slope(notes.get(method))
                 if method in debiasers:
                     slope = _slope(test.length, debiasers[method].apply(test.uncertainty, test.length), "none")

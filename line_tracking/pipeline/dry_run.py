@@ -4,7 +4,8 @@ from typing import Any
 
 from line_tracking.errors import LineError
 from line_tracking.home import Home
-from line_tracking.pipeline.plan import Planner, check_scorers, check_settings, samples_wanted
+from line_tracking.pipeline.plan import Planner, check_settings, samples_wanted, scoring_of
+from line_tracking.pipeline.scorers import prepare_scorers
 from line_tracking.progress import say
 from line_tracking.specs.identity import generation_digest
 from line_tracking.specs.reading import Experiment
@@ -32,7 +33,7 @@ def dry_run(home: Home, experiment: Experiment) -> list[dict[str, Any]]:
             {"collection": spec.name, "examples": examples, "generations": wanted, "stored": stored, "left": left}
         )
     for spec in {spec.metrics: spec for spec in experiment.specs}.values():
-        problems[str(spec.metrics)] = _problem(check_scorers, [spec])
+        problems[str(spec.metrics)] = _problem(prepare_scorers, scoring_of(spec))
     for problem in filter(None, dict.fromkeys(problems.values())):
         say(f"Would fail: {problem}")
     if any(not spec.data.path for spec in experiment.specs):

@@ -6,7 +6,7 @@ from dataclasses import asdict, fields
 import numpy as np
 
 from line_tracking.core.debiaser import Debiaser
-from line_tracking.core.fitting import METHODS, fit
+from line_tracking.core.fitting import METHODS
 from line_tracking.core.intervals import Estimate, compare
 from line_tracking.core.observations import Observations
 from line_tracking.defaults import DEFAULT_METHODS, RAW
@@ -50,11 +50,11 @@ def evaluate(observed: Observed, selection: Selection) -> list[Row]:
 
 
 def _cell(observed: Observed, measure: str, metric: str, selection: Selection) -> list[Row]:
-    train, test = observed.rows(measure, metric, train=True), observed.rows(measure, metric, train=False)
     combined = len(observed.parts(measure)) > 1
     usual = [method for method in DEFAULT_METHODS if not combined or METHODS[method].combines_measures]
     methods = [method for method in dict.fromkeys(selection.methods or usual) if method != RAW]
-    debiasers, notes = fit_each(train, methods, selection)
+    debiasers, notes = fit_each(observed, measure, metric, methods, selection)
+    test = observed.rows(measure, metric, train=False)
     scores = {method: debiaser.apply(test.uncertainty, test.length) for method, debiaser in debiasers.items()}
     rows = estimates({RAW: test.uncertainty[:, 0], **scores}, test, RAW, selection.max_rejection)
     left_out = int((~observed.train).sum()) - rows[RAW]["n"]
@@ -66,13 +66,13 @@ def _cell(observed: Observed, measure: str, metric: str, selection: Selection) -
 
 
 def fit_each(
-    train: Observations, methods: Sequence[str], selection: Selection
+    observed: Observed, measure: str, metric: str | None, methods: Sequence[str], selection: Selection
 ) -> tuple[dict[str, Debiaser], dict[str, str]]:
     """The debiasers that could be fitted, and a note for each method that failed or gave way to another."""
     debiasers, notes = {}, {}
     for method in methods:
         try:
-            debiasers[method] = debiaser = fit(train, selection.fit_settings(method))
+            debiasers[method] = debiaser = observed.fit(measure, metric, selection.fit_settings(method))
             if debiaser.chosen != method:
                 notes[method] = debiaser.note
         except CannotEstimate as reason:

@@ -7,7 +7,6 @@ import pyarrow as pa
 
 from line_tracking.core.deployment import Fit
 from line_tracking.core.fitting import METHODS
-from line_tracking.core.fitting import fit as fit_debiaser
 from line_tracking.core.token_measures import TOKEN_MEASURES
 from line_tracking.defaults import DEFAULT_METHOD, RAW
 from line_tracking.errors import CannotEstimate, LineError, listed
@@ -85,7 +84,7 @@ def _fit(observed: Observed, measure: str, metric: str | None, selection: Select
     assert observed.examples is not None
     higher_is_better = metric is None or observed.scorers["metric", metric].higher_is_better
     train, test = observed.rows(measure, metric, train=True), observed.rows(measure, metric, train=False)
-    debiaser = fit_debiaser(train, selection.fit_settings(_method(selection), higher_is_better))
+    debiaser = observed.fit(measure, metric, selection.fit_settings(_method(selection), higher_is_better))
     parts, collection = observed.parts(measure), observed.collection
     from_logprobs = tuple(part for part in parts if part in TOKEN_MEASURES and observed.is_computed(part))
     negated = tuple(

@@ -2,12 +2,14 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from line_tracking.core.debiaser import Debiaser
+from line_tracking.core.fitting import FitSettings, fit
 from line_tracking.core.observations import Observations, with_lone_groups
 from line_tracking.errors import LineError, NoTrainRows, unknown
 from line_tracking.measures.registry import MEASURES, parts_of
@@ -33,6 +35,7 @@ class Observed:
     group: np.ndarray | None
     values: dict[tuple[Kind, str], np.ndarray]  # quality is turned so that higher is better
     examples: pa.ChunkedArray | None
+    fitted: dict[tuple[str, str | None, FitSettings], Debiaser] = field(default_factory=dict)
 
     def parts(self, measure: str) -> tuple[str, ...]:
         return (measure,) if ("measure", measure) in self.values else parts_of(measure)
@@ -52,6 +55,12 @@ class Observed:
         kept = (self.train == train) & self.scored(measure)
         group = None if self.group is None else self.group[kept]
         return Observations(self.length[kept], self.uncertainty(measure)[kept], self.quality(metric)[kept], group)
+
+    def fit(self, measure: str, metric: str | None, settings: FitSettings) -> Debiaser:
+        """On the train rows. A report asks for the same fits several times, so they are kept."""
+        if (key := (measure, metric, settings)) not in self.fitted:
+            self.fitted[key] = fit(self.rows(measure, metric, train=True), settings)
+        return self.fitted[key]
 
     def is_computed(self, measure: str) -> bool:
         """Whether the name means what it does in this package, rather than a user's column."""

@@ -12,7 +12,7 @@ from line_tracking.datasets.examples import load_examples
 from line_tracking.engines.base import Engine
 from line_tracking.errors import LineError
 from line_tracking.measures.registry import MEASURES
-from line_tracking.pipeline.scorers import Scoring, prepare_scorers
+from line_tracking.pipeline.scorers import Scoring
 from line_tracking.pipeline.workers import check_workers
 from line_tracking.quality.registry import METRICS
 from line_tracking.records import Example, Request, digest
@@ -136,12 +136,6 @@ def check_settings(spec: Spec) -> None:
             "A server gives no statistics over the whole vocabulary, which mte and self-certainty need. Leave them "
             f"out of `measures`; afterwards `line rescore {spec.name} --model NAME` computes them with a local model."
         )
-
-
-def check_scorers(specs: list[Spec]) -> None:
-    """A scorer's model that is missing or gated should be known before hours of generation, not after."""
-    for scoring in {repr(each): each for each in map(scoring_of, specs)}.values():
-        prepare_scorers(scoring)
 
 
 def scoring_of(spec: Spec) -> Scoring:

@@ -6,16 +6,18 @@ from typing import Any
 
 from line_tracking.errors import NoTrainRows
 from line_tracking.home import Home
-from line_tracking.pipeline.bias import record_slopes, slopes
-from line_tracking.pipeline.evaluate import evaluate, for_the_store, record_evaluations
+from line_tracking.pipeline.bias import record_slopes
+from line_tracking.pipeline.evaluate import for_the_store, record_evaluations
 from line_tracking.pipeline.fit import fit_measures, register
 from line_tracking.pipeline.generate import generate_plans
 from line_tracking.pipeline.observed import observe
-from line_tracking.pipeline.plan import Plan, Planner, check_scorers, check_settings, scoring_of
+from line_tracking.pipeline.plan import Plan, Planner, check_settings, scoring_of
 from line_tracking.pipeline.recording import log_provenance
 from line_tracking.pipeline.report import write_report
 from line_tracking.pipeline.score import score
+from line_tracking.pipeline.scorers import ReadyScorer, prepare_each
 from line_tracking.pipeline.selection import Row, Selection
+from line_tracking.pipeline.study import study
 from line_tracking.progress import say
 from line_tracking.specs.reading import Experiment
 from line_tracking.specs.settings import Spec
@@ -34,55 +36,57 @@ class Outcome:
 
 def run(home: Home, experiment: Experiment) -> Outcome:
     store = Store(home.database)
-    plans = _checked_plans(store, experiment)
+    plans, scorers = _checked_plans(store, experiment)
     specs = [plan.spec for plan in plans]
     with tracked(home, "run", experiment.name) as tracked_run:
         data = {plan.spec.name: _provenance(plan) for plan in plans}
         tracked_run.log_params(_shared_settings(specs) | {"name": experiment.name})
         log_provenance(tracked_run, data)
         generate_plans(store, plans)
-        score(store, [(spec.name, scoring_of(spec)) for spec in specs])
-        outcome = _analyse(tracked_run, specs)
-        outcome.report = write_report(tracked_run, experiment.name, [selection_of(spec) for spec in specs])
+        score(store, [(spec.name, own) for spec, own in zip(specs, scorers, strict=True)])
+        outcome = _analyse(tracked_run, experiment.name, specs)
         pinned = [_pinned(plan).model_dump(mode="json") for plan in plans]
         rows = outcome.evaluations + outcome.slopes
         tracked_run.log_record({"command": "run", "name": experiment.name, "specs": pinned, "data": data, "rows": rows})
     return outcome
 
 
-def _checked_plans(store: Store, experiment: Experiment) -> list[Plan]:
+def _checked_plans(store: Store, experiment: Experiment) -> tuple[list[Plan], list[list[ReadyScorer]]]:
     """The quickest checks come first, and all of them before anything is written."""
     planner = Planner(store)
     for check in (check_settings, planner.engine):
         for spec in experiment.specs:
             check(spec)
-    check_scorers(list(experiment.specs))
+    # A scorer's model that is missing or gated should be known before hours of generation, not after.
+    scorers = prepare_each([scoring_of(spec) for spec in experiment.specs])
     plans = [planner.plan(spec) for spec in experiment.specs]
     for spec, plan in zip(experiment.specs, plans, strict=True):
         if not any(example.split == "train" for example in plan.examples):
             raise NoTrainRows(spec.name)
         if plan.spec.data.limit != spec.data.limit:
             say(f"{spec.name} already holds more examples than data.limit. All {len(plan.examples):,} are used.")
-    return plans
+    return plans, scorers
 
 
-def _analyse(run: Run, specs: list[Spec]) -> Outcome:
-    outcome, stored = Outcome(run.id), []
+def _analyse(run: Run, name: str, specs: list[Spec]) -> Outcome:
+    store, outcome, stored, findings = Store(run.home.database), Outcome(run.id), [], []
     for spec in specs:
         selection = selection_of(spec)
-        [observed] = observe(Store(run.home.database), [spec.name], spec.measures, spec.metrics or None, ids=True)
-        outcome.slopes += slopes(observed, replace(selection, methods=()))
+        [observed] = observe(store, [spec.name], spec.measures, spec.metrics, ids=True)
+        findings.append(found := study(store, observed, selection))
+        # The report also uses labels that were attached, but the run's results are those that its spec can repeat.
+        outcome.slopes += [row for row in found.slopes if spec.metrics or row["kind"] == "measure"]
         if spec.metrics:
-            rows = evaluate(observed, selection)
-            outcome.evaluations += rows
-            stored += for_the_store(rows, observed, selection)
+            outcome.evaluations += found.prr
+            stored += for_the_store(found.prr, observed, selection)
         fitting = replace(selection, methods=(spec.analysis.method,))
         outcome.fits += register(run, fit_measures(observed, fitting, next(iter(spec.metrics), None)))
     record_slopes(run, outcome.slopes)
     if stored:
         record_evaluations(run, outcome.evaluations, stored)
-    for name, rows in (("prr", outcome.evaluations), ("length-bias", outcome.slopes), ("fit", outcome.fits)):
-        run.log_rows(name, rows)
+    for table, rows in (("prr", outcome.evaluations), ("length-bias", outcome.slopes), ("fit", outcome.fits)):
+        run.log_rows(table, rows)
+    outcome.report = write_report(run, name, findings)
     return outcome
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import sqlalchemy as sa
 from line_tracking.errors import LineError
 from line_tracking.home import Home
 from line_tracking.measures.outputs import Outputs
-from line_tracking.pipeline.scorers import ReadyScorer, Scoring, prepare_scorers
+from line_tracking.pipeline.scorers import ReadyScorer, Scoring, prepare_each, prepare_scorers
 from line_tracking.pipeline.workers import Runner, workers
 from line_tracking.progress import progress, say
 from line_tracking.specs.reading import read_assignments
@@ -51,8 +52,8 @@ def score_collections(
             each.name: tuple(measures) if measures or metrics else _possible(connection, each)
             for each in collections.matching(connection, patterns)
         }
-    jobs = [(name, Scoring(own, tuple(metrics), settings.scorers, settings.runtime)) for name, own in chosen.items()]
-    return score(store, jobs)
+    scorings = [Scoring(own, tuple(metrics), settings.scorers, settings.runtime) for own in chosen.values()]
+    return score(store, list(zip(chosen, prepare_each(scorings), strict=True)))
 
 
 def _possible(connection: sa.Connection, collection: Collection) -> tuple[str, ...]:
@@ -63,21 +64,18 @@ def _possible(connection: sa.Connection, collection: Collection) -> tuple[str, .
     return tuple(name for name, obstacle in obstacles.items() if obstacle is None)
 
 
-def score(store: Store, jobs: Sequence[tuple[str, Scoring]]) -> list[dict[str, Any]]:
+def score(store: Store, jobs: Sequence[tuple[str, list[ReadyScorer]]]) -> list[dict[str, Any]]:
     """Each job is a collection's name or glob, and what to score on it. Each model is loaded once, for all of them."""
-    prepared = {key: prepare_scorers(scoring) for key, scoring in {repr(each): each for _, each in jobs}.items()}
-    work: dict[tuple[str, str, str], tuple[ReadyScorer, Runtime, list[Collection]]] = {}
+    work: dict[tuple[str, str, str], tuple[ReadyScorer, list[Collection]]] = {}
     with store.reading() as connection:
-        for pattern, scoring in jobs:
-            for collection in collections.matching(connection, [pattern]):
-                for scorer in prepared[repr(scoring)]:
-                    if obstacle := _obstacle(connection, collection, scorer):
-                        raise LineError(obstacle)
-                    key = scorer.kind, scorer.name, scorer.signature
-                    work.setdefault(key, (scorer, scoring.runtime, []))[2].append(collection)
+        for pattern, scorers in jobs:
+            for collection, scorer in product(collections.matching(connection, [pattern]), scorers):
+                if obstacle := _obstacle(connection, collection, scorer):
+                    raise LineError(obstacle)
+                work.setdefault((scorer.kind, scorer.name, scorer.signature), (scorer, []))[1].append(collection)
     rows = []
-    for scorer, runtime, targets in sorted(work.values(), key=lambda each: each[0].runs_model):
-        with workers(partial(_opened, scorer), runtime if scorer.runs_model else Runtime()) as run:
+    for scorer, targets in sorted(work.values(), key=lambda each: each[0].runs_model):
+        with workers(partial(_opened, scorer), scorer.runtime or Runtime()) as run:
             rows += [_score(store, collection, scorer, run) for collection in targets]
     return sorted(rows, key=lambda row: row["collection"])
 

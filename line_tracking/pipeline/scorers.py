@@ -1,6 +1,6 @@
 """Measures and metrics behind one shape, so that one loop runs them all."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -56,8 +56,18 @@ class ReadyScorer:
     greedy: tuple[str, ...]
     samples: tuple[str, ...]
     required: tuple[str, ...]  # the columns of `greedy` without which it can score nothing
-    runs_model: bool
+    runtime: Runtime | None  # where its model runs, if it has one
     open: Callable[[], AbstractContextManager[Compute]]
+
+    @property
+    def runs_model(self) -> bool:
+        return self.runtime is not None
+
+
+def prepare_each(scorings: Sequence[Scoring]) -> list[list[ReadyScorer]]:
+    """Equal scorings are prepared once, since that may import COMET or hash a model's folder."""
+    prepared = {key: prepare_scorers(each) for key, each in {repr(each): each for each in scorings}.items()}
+    return [prepared[repr(each)] for each in scorings]
 
 
 def prepare_scorers(scoring: Scoring) -> list[ReadyScorer]:
@@ -74,9 +84,8 @@ def _measure(name: str, settings: Scorer, runtime: Runtime) -> ReadyScorer:
     signature = f"{PLAIN_SIGNATURE}|model:{checkpoint}|dtype:{settings.dtype}" if checkpoint else PLAIN_SIGNATURE
     opener = partial(_open_measure, measure, checkpoint, settings.dtype, runtime.device)
     required = tuple(column for column in measure.greedy if column != "source")
-    return ReadyScorer(
-        "measure", name, signature, False, measure.greedy, measure.samples, required, bool(checkpoint), opener
-    )
+    place = runtime if checkpoint else None
+    return ReadyScorer("measure", name, signature, False, measure.greedy, measure.samples, required, place, opener)
 
 
 @contextmanager
@@ -93,10 +102,8 @@ def _metric(name: str, settings: Scorer, runtime: Runtime) -> ReadyScorer:
     metric = METRICS[name]
     grader = metric.prepare(settings, runtime.device)
     columns, required = ("text", "source", "reference"), ("text", *metric.needs)
-    opener = partial(_open_metric, grader, metric.needs)
-    return ReadyScorer(
-        "metric", name, grader.signature, metric.higher_is_better, columns, (), required, bool(metric.model), opener
-    )
+    opener, place = partial(_open_metric, grader, metric.needs), runtime if metric.model else None
+    return ReadyScorer("metric", name, grader.signature, metric.higher_is_better, columns, (), required, place, opener)
 
 
 @contextmanager

@@ -66,7 +66,7 @@ def _add_trends(findings: Findings, observed: Observed, selection: Selection) ->
         train, test = observed.rows(measure, None, train=True), observed.rows(measure, None, train=False)
         with suppress(CannotEstimate):
             findings.trends["measure", measure] = on_train = binned(train.length, train.uncertainty[:, 0], "kept")
-            for debiaser in fit_each(train, [LINE], selection)[0].values():
+            for debiaser in fit_each(observed, measure, None, [LINE], selection)[0].values():
                 before = on_train.trend.value_scale(test.uncertainty[:, 0])
                 after = debiaser.apply(test.uncertainty, test.length)
                 findings.before_after[measure] = binned(test.length, before, "none"), binned(test.length, after, "none")
@@ -94,7 +94,7 @@ def _add_length_alone(findings: Findings, observed: Observed, metric: str, selec
         if not methods:
             continue
         test = observed.rows(measure, metric, train=False)
-        debiasers, _ = fit_each(observed.rows(measure, metric, train=True), methods[1:], selection)
+        debiasers, _ = fit_each(observed, measure, metric, methods[1:], selection)
         scores = {RAW: test.uncertainty[:, 0]}
         scores |= {method: debiaser.apply(test.uncertainty, test.length) for method, debiaser in debiasers.items()}
         leads = against_length(scores, test)

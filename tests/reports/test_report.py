@@ -6,8 +6,11 @@ import pandas as pd
 import pytest
 
 from line_tracking.home import Home
+from line_tracking.pipeline.observed import observe
 from line_tracking.pipeline.report import write_report
 from line_tracking.pipeline.selection import Selection
+from line_tracking.pipeline.study import study
+from line_tracking.store.database import Store
 from line_tracking.tracking.runs import tracked
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error:Glyph")
@@ -63,8 +66,10 @@ def test_the_page_needs_nothing_else_and_its_links_lead_somewhere(report):
 
 def test_the_run_gets_the_report_and_not_the_users_files(user, report, tmp_path):
     (tmp_path / "notes.txt").write_text("private")
+    store = Store(Home(user.home).database)
+    findings = study(store, next(observe(store, ["toy"], ["fair"])), Selection(("toy",), methods=("line",)))
     with tracked(Home(user.home), "run", "toy") as run:
-        page = write_report(run, "toy", [Selection(("toy",), ("fair",), methods=("line",))], tmp_path)
+        page = write_report(run, "toy", [findings], tmp_path)
     logged = {each.path for each in run.client.list_artifacts(run.id, "report")}
     assert logged == {"report/index.html", "report/overview.png", "report/tables", "report/figures"}
     assert run.id in page.read_text(encoding="utf-8")
