@@ -13,22 +13,27 @@ from line_tracking.store.schema import examples, generations, scores
 from line_tracking.store.scores import StoredScorer
 from line_tracking.store.transaction import driver, to_arrow
 
-MEMORY = "2GB"  # beyond it, DuckDB's joins spill to disk; left alone, they take most of what the machine has
+MEMORY = "1.5GB"  # beyond it, DuckDB's joins spill to disk; left alone, they take most of what the machine has
 
 
 def read(connection: sa.Connection, collection: Collection, scorers: Sequence[StoredScorer], ids: bool) -> pa.Table:
-    """Sorted by id: `train`, `group` (a hash, or NULL), `length`, a column named by each scorer's id, and `example`."""
+    """Sorted by id: `train`, `group` (a hash, or NULL), `length`, `example`, and a column named by each scorer's id."""
     driver(connection).execute(f"SET memory_limit = '{MEMORY}'")
+    greedy = (generations.c.collection_id == collection.id) & (generations.c.sample == 0)
     group = sa.func.md5_number_lower(examples.c.group)
     columns: list[Any] = [(examples.c.split == "train").label("train"), group.label("group"), generations.c.length]
-    joined = examples.join(generations, OF_ITS_EXAMPLE)
+    query = sa.select(*columns, *[examples.c.example] * ids).join_from(examples, generations, OF_ITS_EXAMPLE)
+    table = _by_id(connection, query.where(greedy))
+    # A query for each, since every join in one query holds its own copy of the ids.
     for scorer in scorers:
         own = sa.select(scores.c.example, scores.c.value).where(scores.c.scorer_id == scorer.id).subquery()
-        joined = joined.outerjoin(own, own.c.example == examples.c.example)
-        columns.append(own.c.value.label(str(scorer.id)))
-    query = sa.select(*columns, *[examples.c.example] * ids).select_from(joined)
-    query = query.where(examples.c.collection_id == collection.id, generations.c.sample == 0)
-    query = query.order_by(examples.c.example)
+        query = sa.select(own.c.value).outerjoin_from(generations, own, own.c.example == generations.c.example)
+        table = table.append_column(str(scorer.id), _by_id(connection, query.where(greedy))["value"])
+    return table
+
+
+def _by_id(connection: sa.Connection, query: sa.Select[Any]) -> pa.Table:
+    query = query.order_by(generations.c.example)
     try:
         return to_arrow(connection, query)
     except duckdb.OutOfMemoryException:  # not every step can spill, and the machine may well have more
