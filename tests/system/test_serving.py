@@ -1,43 +1,16 @@
 """MLflow's own servers, on loopback."""
 
 import json
-import os
-import signal
-import socket
-import subprocess
-import sys
-import time
-from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 import requests
+from mlflow_server import server
 from running import LINE, biased_outputs
 
 pytestmark = pytest.mark.slow
 
 # Python runs this at start-up, in the server and in its workers. It makes the packages impossible to import.
 WITHOUT_US = "import sys; sys.modules.update(dict.fromkeys(['line_tracking', 'torch', 'transformers', 'duckdb']))"
-
-
-@contextmanager
-def server(command, health, **environment):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"} | environment
-    process = subprocess.Popen([*command, "--port", str(port)], env=environment, start_new_session=True, cwd="/")
-    try:
-        for _ in range(600):
-            assert process.poll() is None
-            try:
-                requests.get(f"http://127.0.0.1:{port}/{health}", timeout=5).raise_for_status()
-                break
-            except requests.RequestException:
-                time.sleep(0.2)
-        yield f"http://127.0.0.1:{port}"
-    finally:
-        os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
 
 
 @pytest.fixture
