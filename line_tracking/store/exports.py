@@ -10,7 +10,7 @@ from line_tracking.records import GREEDY, SCORES
 from line_tracking.store.collections import Collection
 from line_tracking.store.schema import examples, generations, scores
 from line_tracking.store.scores import StoredScorer
-from line_tracking.store.transaction import driver
+from line_tracking.store.transaction import driver, frugally
 
 ROWS_AT_ONCE = 8_192
 
@@ -36,4 +36,4 @@ def wide_rows(
         columns += [sa.case((scored, own.c[name])).label(f"{key}:{name}") for name in SCORES.names[1:]]
     query = sa.select(*columns).select_from(rows).order_by(inputs.c.example, outputs.c.sample)
     text = str(query.compile(connection, compile_kwargs={"literal_binds": True}))
-    return driver(connection).sql(text).to_arrow_reader(ROWS_AT_ONCE)
+    return frugally(connection, lambda: driver(connection).sql(text).to_arrow_reader(ROWS_AT_ONCE))

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import duckdb
 import pyarrow as pa
 import sqlalchemy as sa
 
@@ -11,14 +10,11 @@ from line_tracking.store.collections import Collection
 from line_tracking.store.generations import OF_ITS_EXAMPLE
 from line_tracking.store.schema import examples, generations, scores
 from line_tracking.store.scores import StoredScorer
-from line_tracking.store.transaction import driver, to_arrow
-
-MEMORY = "1.5GB"  # beyond it, DuckDB's joins spill to disk; left alone, they take most of what the machine has
+from line_tracking.store.transaction import frugally, to_arrow
 
 
 def read(connection: sa.Connection, collection: Collection, scorers: Sequence[StoredScorer], ids: bool) -> pa.Table:
     """Sorted by id: `train`, `group` (a hash, or NULL), `length`, `example`, and a column named by each scorer's id."""
-    driver(connection).execute(f"SET memory_limit = '{MEMORY}'")
     greedy = (generations.c.collection_id == collection.id) & (generations.c.sample == 0)
     group = sa.func.md5_number_lower(examples.c.group)
     columns: list[Any] = [(examples.c.split == "train").label("train"), group.label("group"), generations.c.length]
@@ -33,9 +29,4 @@ def read(connection: sa.Connection, collection: Collection, scorers: Sequence[St
 
 
 def _by_id(connection: sa.Connection, query: sa.Select[Any]) -> pa.Table:
-    query = query.order_by(generations.c.example)
-    try:
-        return to_arrow(connection, query)
-    except duckdb.OutOfMemoryException:  # not every step can spill, and the machine may well have more
-        driver(connection).execute("ROLLBACK; BEGIN; RESET memory_limit")
-        return to_arrow(connection, query)
+    return frugally(connection, lambda: to_arrow(connection, query.order_by(generations.c.example)))

@@ -1,8 +1,8 @@
 """SQLAlchemy over a DuckDB connection, with Arrow for anything in bulk."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 from uuid import uuid4
 
 import duckdb
@@ -11,6 +11,9 @@ import sqlalchemy as sa
 from duckdb_engine import ConnectionWrapper
 
 from line_tracking.errors import LineError
+
+Fetched = TypeVar("Fetched")
+FRUGAL_MEMORY = "1.5GB"
 
 
 @contextmanager
@@ -39,6 +42,16 @@ def to_arrow(connection: sa.Connection, query: sa.Select[Any]) -> pa.Table:
     compiled = query.compile(connection, compile_kwargs={"render_postcompile": True})
     parameters = [compiled.params[name] for name in compiled.positiontup or ()]
     return driver(connection).sql(str(compiled), params=parameters).to_arrow_table()
+
+
+def frugally(connection: sa.Connection, fetch: Callable[[], Fetched]) -> Fetched:
+    """For a large read. Left alone, DuckDB's joins and sorts take most of the machine's memory before they spill."""
+    driver(connection).execute(f"SET memory_limit = '{FRUGAL_MEMORY}'")
+    try:
+        return fetch()
+    except duckdb.OutOfMemoryException:  # not every step can spill, and the machine may well have more
+        driver(connection).execute("ROLLBACK; BEGIN; RESET memory_limit")
+        return fetch()
 
 
 @contextmanager

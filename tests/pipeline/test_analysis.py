@@ -114,9 +114,10 @@ def test_runs_go_to_the_tracking_uri_of_the_environment(line, tmp_path, monkeypa
 
 
 def test_a_collection_that_overflows_the_usual_memory_is_still_read(line, tmp_path, monkeypatch):
-    from line_tracking.store import observations
+    from line_tracking.store import transaction
 
     imported(line, tmp_path, biased_outputs(2000))
     expected = line.rows("prr", "c")
-    monkeypatch.setattr(observations, "MEMORY", "2MB")
+    monkeypatch.setattr(transaction, "FRUGAL_MEMORY", "2MB")
     assert line.rows("prr", "c") == expected
+    assert line.rows("export", "c", tmp_path / "c.parquet")[0]["rows"] == 2000
