@@ -19,18 +19,23 @@ from workloads import WORKLOADS, workload
 PLANS = {
     "translate": {
         "polygraph": (64, (8, 32)),
-        "generate": (16, (2, 8)),
-        "continuous": (16, (512,)),
+        "generate": (16, (8, 16)),
+        "continuous": (16, (256, 1024)),
         "llama_cpp": (16, (11, 44)),
     },
-    "reason": {"polygraph": (8, (2, 8)), "generate": (4, (1,)), "continuous": (4, (512,)), "llama_cpp": (4, (44,))},
-    "t5": {"polygraph": (32, (8, 32))},
-    "greedy": {"generate": (128, (16, 64))},
-    "other-prompts": {"generate": (8, (2,))},
-    "long-inputs": {"generate": (4, (1,))},
+    "reason": {
+        "polygraph": (32, (2, 8)),
+        "generate": (4, (1, 4)),
+        "continuous": (4, (256, 1024)),
+        "llama_cpp": (4, (11, 44)),
+    },
+    "t5": {"polygraph": (64, (32, 64))},
+    "greedy": {"generate": (128, (64, 128))},
+    "other-prompts": {"generate": (8, (2, 8))},
+    "long-inputs": {"generate": (4, (1, 2))},
 }
 # Ours alone is also run on this many, to show its time and memory on a larger job.
-LARGER = {"translate": 320, "reason": 80, "long-inputs": 40}
+LARGER = {"translate": 320, "reason": 160, "long-inputs": 80}
 PEERS = {
     "polygraph": "LM-Polygraph",
     "generate": "transformers.generate",
@@ -49,10 +54,8 @@ def contest(name: str, job: dict) -> dict:
     return result | {"rate": result["tokens"] / result["seconds"], "inputs": len(job["prompts"])}
 
 
-def at_best_batch(name: str, job: dict, sizes: tuple[int, ...]) -> tuple[int, dict]:
-    """Each size is tried on one batch of inputs, and the best is then run on all of them."""
-    if len(sizes) == 1:
-        return sizes[0], contest(name, job | {"batch_size": sizes[0]})
+def at_best_batch(name: str, job: dict, sizes: tuple[int, ...]) -> tuple[int, list[dict]]:
+    """Each size is tried on one batch of inputs. Gives the best, with its trial and then its run on all of them."""
     counts = {size: size // (job["samples"] + 1) if name == "llama_cpp" else size for size in sizes}
     trials = {
         size: contest(name, job | {"prompts": job["prompts"][: counts[size]], "batch_size": size}) for size in sizes
@@ -61,11 +64,12 @@ def at_best_batch(name: str, job: dict, sizes: tuple[int, ...]) -> tuple[int, di
     click.echo(f"    ({PEERS[name]} by batch size: {rates})")
     best = max(trials, key=lambda size: trials[size]["rate"])
     whole = trials[best]["inputs"] == len(job["prompts"])
-    return best, trials[best] if whole else contest(name, job | {"batch_size": best})
+    return best, [trials[best]] if whole else [trials[best], contest(name, job | {"batch_size": best})]
 
 
 def generation(name: str, data: Path, peers: tuple[str, ...]) -> None:
-    limit = contest("matrix_limit", workload(name, 1, data))["rate"]
+    job = workload(name, 1, data)
+    limit = contest("matrix_limit", job)["rate"]
     click.echo(f"{name}: tokens a second. The matrix-multiply limit is {limit:,.0f}, if prompts were free.")
 
     def show(label: str, result: dict, remark: str) -> None:
@@ -74,18 +78,21 @@ def generation(name: str, data: Path, peers: tuple[str, ...]) -> None:
         )
 
     @cache
-    def ours(inputs: int) -> float:
-        result = contest("ours", workload(name, inputs, data))
+    def ours(*prompts: str) -> float:
+        result = contest("ours", job | {"prompts": prompts})
         show("ours", result, f"{result['rate'] / limit:.0%} of the limit")
         return result["rate"]
 
     for peer, (inputs, sizes) in PLANS[name].items():
-        own = ours(inputs)
+        shared = workload(name, inputs, data)
+        ours(*shared["prompts"])
         if peer in peers:
-            size, result = at_best_batch(peer, workload(name, inputs, data), sizes)
-            show(f"{PEERS[peer]}, batch {size}", result, f"ours is {own / result['rate']:.1f}x")
+            size, results = at_best_batch(peer, shared, sizes)
+            for result in results:
+                own = ours(*shared["prompts"][: result["inputs"]])
+                show(f"{PEERS[peer]}, batch {size}", result, f"ours is {own / result['rate']:.1f}x")
     if name in LARGER:
-        ours(LARGER[name])
+        ours(*workload(name, LARGER[name], data)["prompts"])
 
 
 @click.command(help=__doc__)
