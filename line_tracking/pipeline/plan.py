@@ -125,9 +125,7 @@ def check_settings(spec: Spec) -> None:
         FitSettings(method, spec.analysis.degree)
     if METHODS[spec.analysis.method].needs_labels and not spec.metrics:
         raise LineError(f"analysis.method = {spec.analysis.method!r} needs quality. Name a metric in `metrics`.")
-    if (
-        sampled := [name for name in scoring_of(spec).single_measures if MEASURES[name].samples]
-    ) and spec.decoding.samples < 2:
+    if (sampled := _sampled_measures(spec)) and spec.decoding.samples < 2:
         raise LineError(f"{sampled[0]} needs samples. Set decoding.samples to 2 or more.")
     if spec.prompt.system is not None and not spec.model.chat:
         raise LineError("prompt.system needs model.chat = true. For a plain prompt, use prompt.prefix.")
@@ -143,12 +141,15 @@ def scoring_of(spec: Spec) -> Scoring:
 
 
 def samples_wanted(spec: Spec) -> range:
-    sampled = any(MEASURES[name].samples for name in scoring_of(spec).single_measures)
-    return range(1 + spec.decoding.samples * sampled)
+    return range(1 + (spec.decoding.samples if _sampled_measures(spec) else 0))
 
 
 def fields_needed(spec: Spec) -> set[str]:
     return {field for name in spec.metrics for field in METRICS[name].needs}
+
+
+def _sampled_measures(spec: Spec) -> list[str]:
+    return [name for name in scoring_of(spec).single_measures if MEASURES[name].samples]
 
 
 def _statistics(spec: Spec) -> set[str]:
