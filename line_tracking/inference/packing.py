@@ -2,12 +2,9 @@
 
 import ctypes
 import platform
-from collections.abc import Callable
-from functools import partial
 
 import torch
 from torch import nn
-from torch.nn.functional import linear
 
 TYPICAL_ROWS = 256
 
@@ -34,16 +31,6 @@ def can_pack(weight: torch.Tensor) -> bool:
     if weight.dtype == torch.bfloat16:
         return torch.ops.mkldnn._is_mkldnn_bf16_supported()
     return weight.dtype == torch.float32
-
-
-def multiplier(weight: torch.Tensor, is_reused: bool) -> Callable[[torch.Tensor], torch.Tensor]:
-    """The function that gives `inputs @ weight.T`. Packing costs more than it gains in a single product."""
-    weight = weight.contiguous()
-    if not can_pack(weight):
-        return partial(linear, weight=weight)
-    if is_reused:
-        return PackedLinear(weight).forward
-    return lambda inputs: torch.ops.mkldnn._linear_pointwise(inputs, weight, None, "none", [], "")
 
 
 def pack_linear_layers(model: nn.Module) -> None:

@@ -14,13 +14,17 @@ pytestmark = pytest.mark.slow
 INTERPRETED = """
 import sys
 from tiny_models import PlainModel, generate, save_tiny
-from line_tracking.engines.local import attention, attention_cuda
+from line_tracking.engines.local import attention_cuda, slot_model
 
 calls = []
-def kernel(context, starts, stops, overlapping):
-    calls.append(overlapping)
-    return attention_cuda.CudaKernel(context.slots, starts, stops, overlapping)
-attention.Context._kernel = kernel
+class Recorded(attention_cuda.CudaAttention):
+    def _pass(self, *arguments, overlapping):
+        calls.append(overlapping)
+        return super()._pass(*arguments, overlapping)
+slot_model.attention_on = lambda device: Recorded
+
+from line_tracking.engines.local.cpu import fusing
+fusing.fuse = lambda model: None
 
 for architecture in ("llama", "gemma2"):
     folder = save_tiny(f"{sys.argv[1]}/{architecture}", architecture)

@@ -1,17 +1,39 @@
 """Attention over the slot cache. It is registered with transformers, so the rest of the model stays stock."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from transformers import AttentionInterface
 
+from line_tracking.engines.local.batch import Batch
+
 NAME = "line_tracking_slots"
 
-# Called with queries (tokens, heads, size), one layer's keys and values (slots, key heads, size), the scale and the
-# soft cap. Gives the output, and the log of each softmax's denominator.
-Kernel = Callable[[torch.Tensor, torch.Tensor, torch.Tensor, float, float | None], tuple[torch.Tensor, torch.Tensor]]
+
+class Attention(Protocol):
+    """A device's way to attend, for one batch. Each token reads its branch's slots, up to its own."""
+
+    def __init__(self, batch: Batch, cache: torch.Tensor) -> None: ...
+
+    @staticmethod
+    def empty_cache(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+        """(layers, 2, slots, key heads, size), in whatever order in memory the device reads fastest."""
+
+    def read(
+        self, layer: int, queries: torch.Tensor, scale: float, window: int | None, softcap: float | None
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """For queries of (tokens, heads, size): the output, and the log of each softmax's denominator."""
+
+
+def attention_on(device: torch.device) -> type[Attention]:
+    if device.type == "cuda":
+        from line_tracking.engines.local.attention_cuda import CudaAttention
+
+        return CudaAttention
+    from line_tracking.engines.local.cpu.attention import CpuAttention
+
+    return CpuAttention
 
 
 @dataclass
@@ -28,42 +50,22 @@ class OwnWeights:
 
 @dataclass
 class Context:
-    """What every layer needs for one step: the cache, and `batch.Batch` on the device."""
+    """What every layer needs for one step."""
 
-    cache: torch.Tensor  # (layers, 2, slots, key heads, size)
-    positions: torch.Tensor
-    starts: torch.Tensor
-    stops: torch.Tensor
-    slots: torch.Tensor
-    shared: int
-    packed_prefix: dict[int, Any]  # the CPU kernel's, kept from step to step
+    cache: torch.Tensor
+    written: torch.Tensor  # each token's slot
+    attention: Any
     own_weights: OwnWeights | None
-    _kernels: dict[int | None, list[Kernel]] = field(default_factory=dict)
 
-    def __post_init__(self) -> None:
-        self.written = self.slots[self.stops - 1].long()
-
-    def kernels(self, window: int | None) -> list[Kernel]:
-        """One for the tokens' own slots, and one for the shared slots if there are any."""
-        if window not in self._kernels:
-            spans = [(self.starts if window is None else torch.maximum(self.starts, self.stops - window), self.stops)]
-            if self.shared:
-                ends = torch.full_like(self.stops, self.shared)
-                firsts = (self.positions + 1 - window).clamp(0, self.shared) if window else torch.zeros_like(ends)
-                spans.append((firsts, ends))
-            self._kernels[window] = [self._kernel(*span, overlapping=index > 0) for index, span in enumerate(spans)]
-        return self._kernels[window]
-
-    def _kernel(self, starts: torch.Tensor, stops: torch.Tensor, overlapping: bool) -> Kernel:
-        if self.cache.is_cuda:
-            from line_tracking.engines.local.attention_cuda import CudaKernel
-
-            return CudaKernel(self.slots, starts, stops, overlapping)
-        from line_tracking.engines.local.attention_cpu import CpuKernel, PrefixKernel
-
-        if overlapping:
-            return PrefixKernel(self.slots, starts, stops, self.packed_prefix)
-        return CpuKernel(self.slots, starts, stops)
+    def read(
+        self, layer: int, queries: torch.Tensor, scale: float, window: int | None, softcap: float | None
+    ) -> torch.Tensor:
+        """Attend, once the step's keys and values are in the cache. The result has the cache's dtype."""
+        output, log_totals = self.attention.read(layer, queries, scale, window, softcap)
+        if self.own_weights and layer in self.own_weights.layers:
+            scores = _own_scores(queries, self.cache[layer, 0, self.written], scale, softcap)
+            self.own_weights.of_layer[layer] = (scores - log_totals).exp()
+        return output
 
 
 def attend(
@@ -83,27 +85,8 @@ def attend(
     queries, new_keys, new_values = (states[0].transpose(0, 1) for states in (query, key, value))
     keys.index_copy_(0, context.written, new_keys.to(keys.dtype))
     values.index_copy_(0, context.written, new_values.to(keys.dtype))
-    queries = queries.contiguous() if keys.is_cuda else queries.float().contiguous()
-    return read_cache(context, module.layer_idx, queries, scaling, sliding_window, softcap).to(query.dtype)[None], None
-
-
-def read_cache(
-    context: Context, layer: int, queries: torch.Tensor, scale: float, window: int | None, softcap: float | None
-) -> torch.Tensor:
-    """Attend, once the step's keys and values are in the cache. The result has the queries' shape and dtype."""
-    keys, values = context.cache[layer]
-    kernel, *shared_kernels = context.kernels(window)
-    output, log_total = kernel(queries, keys, values, scale, softcap)
-    log_totals = [log_total]
-    for shared_kernel in shared_kernels:
-        # Two softmaxes over separate slots merge by each one's share of their summed denominators.
-        shared_output, shared_log_total = shared_kernel(queries, keys, values, scale, softcap)
-        output.lerp_(shared_output, (shared_log_total - log_total).sigmoid_()[..., None].to(output.dtype))
-        log_totals.append(shared_log_total)
-    if context.own_weights and layer in context.own_weights.layers:
-        scores = _own_scores(queries, keys[context.written], scale, softcap)
-        context.own_weights.of_layer[layer] = (scores - torch.stack(log_totals).logsumexp(dim=0)).exp()
-    return output
+    output = context.read(module.layer_idx, queries.contiguous(), scaling, sliding_window, softcap)
+    return output.to(query.dtype)[None], None
 
 
 def _own_scores(queries: torch.Tensor, keys: torch.Tensor, scale: float, softcap: float | None) -> torch.Tensor:

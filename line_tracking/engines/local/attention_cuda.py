@@ -1,34 +1,88 @@
-"""Attention of each token over `slots[start:stop]`, on a GPU: flash attention that reads the cache in place."""
+"""Attention on a GPU: flash attention that reads the cache in place."""
 
-from dataclasses import dataclass
-
+import numpy as np
 import torch
 import triton
 import triton.language as tl
 
+from line_tracking.engines.local.batch import Batch
 
-@dataclass(frozen=True)
-class CudaKernel:
-    slots: torch.Tensor
-    starts: torch.Tensor
-    stops: torch.Tensor
-    overlapping: bool  # all tokens read the same slots, so a program may as well take many of them
+# A shorter common prefix isn't worth a pass of its own.
+SHORTEST_SHARED_PASS = 32
 
-    def __call__(
-        self, queries: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, scale: float, softcap: float | None
+
+class CudaAttention:
+    """A token attends to `slots[:shared]`, which are the same for all, and to `slots[start:stop]` of its own."""
+
+    def __init__(self, batch: Batch, cache: torch.Tensor) -> None:
+        self.cache, self.shared = cache, _shared_by_all(batch)
+        slots, starts = batch.parts[0].slots[: self.shared], []
+        for part in batch.parts:
+            starts += [len(slots)] * len(part.rows)
+            slots += part.slots[self.shared :]
+        arrays = (np.array(slots), np.array(starts), batch.positions)
+        self.slots, self.starts, self.positions = (torch.from_numpy(array).to(cache.device) for array in arrays)
+        self.stops = self.starts + self.positions + 1 - self.shared
+        self._spans: dict[int | None, list[tuple[torch.Tensor, torch.Tensor]]] = {}
+
+    @staticmethod
+    def empty_cache(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+        return torch.empty(shape, dtype=dtype, device=device)
+
+    def read(
+        self, layer: int, queries: torch.Tensor, scale: float, window: int | None, softcap: float | None
     ) -> tuple[torch.Tensor, torch.Tensor]:
+        own_span, *shared_spans = self._spans_within(window)
+        output, log_totals = self._pass(layer, queries, *own_span, scale, softcap, overlapping=False)
+        for span in shared_spans:
+            # Two softmaxes over separate slots merge by each one's share of their summed denominators.
+            shared_output, shared_log_totals = self._pass(layer, queries, *span, scale, softcap, overlapping=True)
+            output.lerp_(shared_output, (shared_log_totals - log_totals).sigmoid_()[..., None].to(output.dtype))
+            log_totals = log_totals.logaddexp(shared_log_totals)
+        return output, log_totals
+
+    def _spans_within(self, window: int | None) -> list[tuple[torch.Tensor, torch.Tensor]]:
+        """The starts and stops of the tokens' own slots, and of the shared slots if there are any."""
+        if window not in self._spans:
+            spans = [(self.starts if window is None else torch.maximum(self.starts, self.stops - window), self.stops)]
+            if self.shared:
+                ends = torch.full_like(self.stops, self.shared)
+                firsts = (self.positions + 1 - window).clamp(0, self.shared) if window else torch.zeros_like(ends)
+                spans.append((firsts, ends))
+            self._spans[window] = spans
+        return self._spans[window]
+
+    def _pass(
+        self,
+        layer: int,
+        queries: torch.Tensor,
+        starts: torch.Tensor,
+        stops: torch.Tensor,
+        scale: float,
+        softcap: float | None,
+        overlapping: bool,
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """If the spans are `overlapping`, a program may as well take many tokens."""
+        keys, values = self.cache[layer]
         tokens, heads, size = queries.shape
         key_heads = keys.shape[1]
         group = heads // key_heads
         output = torch.empty_like(queries)
-        log_total = queries.new_empty((tokens, heads), dtype=torch.float32)
-        shape = tiles(size, queries.element_size(), self.overlapping)
+        log_totals = queries.new_empty((tokens, heads), dtype=torch.float32)
+        shape = tiles(size, queries.element_size(), overlapping)
         with torch.cuda.device_of(queries):
             _attend[triton.cdiv(tokens * group, shape["ROWS"]), key_heads](
-                queries, keys, values, self.slots, self.starts, self.stops, output, log_total, tokens, scale,
+                queries, keys, values, self.slots, starts, stops, output, log_totals, tokens, scale,
                 SOFTCAP=softcap or 0.0, KEY_HEADS=key_heads, GROUP=group, **shape,
             )  # fmt: skip
-        return output, log_total
+        return output, log_totals
+
+
+def _shared_by_all(batch: Batch) -> int:
+    """How many slots every part starts with. They come before every token of the batch."""
+    common = min((part.common for part in batch.parts[1:]), default=0)
+    shared = min(common, int(batch.positions.min()))
+    return shared if shared >= SHORTEST_SHARED_PASS else 0
 
 
 def tiles(size: int, element_bytes: int, overlapping: bool) -> dict[str, int]:

@@ -25,7 +25,7 @@ class ContinuousDecoder:
         return bool(self.scheduler.waiting or self.scheduler.running)
 
     def step(self) -> tuple[list[Branch], torch.Tensor]:
-        batch = Batch.of(self.scheduler.plan(), len(self.scheduler.prefix))
+        batch = Batch.of(self.scheduler.plan())
         self.last_rows = torch.from_numpy(batch.last_rows)
         return batch.ready, self.model.logits(batch, batch.last_rows)
 

@@ -54,14 +54,13 @@ def flat_passes(model: Any, texts: list[Forced], own_weights: OwnWeights | None)
     most_tokens = BATCH_TOKENS[model.device.type]
     capacity = 2 * max(len(forced.read) for forced in texts) + most_tokens
     slot_model, slots = SlotModel(model, capacity, capacity, own_weights), Slots(capacity)
-    common, known_prefix = common_length([forced.prompt for forced in texts]), 0
     plan = FlatPlan(slots)
     for number, forced in enumerate(sorted(texts, key=lambda forced: forced.read), start=1):
         plan.add(forced)
         if plan.size >= most_tokens or number == len(texts):
             rows, readings = plan.readings()
-            yield slot_model.logits(Batch.of(plan.planned, known_prefix), rows), readings
-            plan, known_prefix = plan.following(), common
+            yield slot_model.logits(Batch.of(plan.planned), rows), readings
+            plan = plan.following()
 
 
 @dataclass

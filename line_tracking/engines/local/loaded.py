@@ -69,7 +69,7 @@ def load(checkpoint: Checkpoint, settings: Model, device_name: str) -> LoadedMod
         attn_implementation=stock if why_slow else attention.NAME,
     )
     if device.type == "cpu" and not why_slow:
-        from line_tracking.engines.local.fusing import fuse
+        from line_tracking.engines.local.cpu.fusing import fuse
 
         fuse(model)
     if not has_own_code and config.model_type in PACKABLE:

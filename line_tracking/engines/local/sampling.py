@@ -6,6 +6,7 @@ So it depends on neither the batch, the order of work nor the device, and roundi
 
 import math
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -17,8 +18,18 @@ from line_tracking.specs.settings import Decoding
 # On a CPU, few enough to stay in its cache.
 LOGITS_AT_ONCE = {"cpu": 2**19, "cuda": 2**26}
 TOP_K_BLOCK = 64
+# The CPU's kernel keeps a sorted list, which is slow when long.
+MOST_TOP_K_IN_KERNEL = 256
 # SplitMix64's constants, as signed integers.
 GOLDEN, MIX_1, MIX_2 = -0x61C8864680B583EB, -0x40A7B892E31B1A47, -0x6B2FB644ECCEEE15
+
+
+class Summary(NamedTuple):
+    """Of each row of logits."""
+
+    moments: torch.Tensor  # log Z, the entropy, and KL(uniform || model)
+    top_values: torch.Tensor
+    top_tokens: torch.Tensor
 
 
 def draw(
@@ -35,21 +46,35 @@ def draw(
     heat = torch.where(keys == 0, 0.0, decoding.temperature)[:, None]
     top_k = decoding.top_k if any(key for _, key, _ in wanted) else 1
     if top_k is not None and top_k < logits.shape[1]:
-        values, candidates = _top_k(logits, top_k)
+        moments, values, candidates = summarise(logits, top_k)
         tokens = _gumbel_max(_nucleus(values, decoding)[rows], candidates[rows], streams, heat)
     else:
+        moments = summarise(logits).moments
         every_token = torch.arange(logits.shape[1], device=logits.device)
         parts = zip(*(tensor.split(_rows_at_once(logits)) for tensor in (rows, streams, heat)), strict=True)
         drawn = [_gumbel_max(_nucleus(logits[part], decoding), every_token, *noise) for part, *noise in parts]
         tokens = torch.cat(drawn)
-    return describe(logits, rows, tokens, optional)
+    return describe(logits, moments, rows, tokens, optional)
+
+
+def summarise(logits: torch.Tensor, top_k: int = 1) -> Summary:
+    if logits.is_cpu and logits.dtype != torch.float16 and top_k <= MOST_TOP_K_IN_KERNEL:
+        from line_tracking.engines.local.cpu import logits_kernel
+
+        return Summary(*logits_kernel.summarise(logits, top_k))
+    moments = torch.cat([_moments(part) for part in logits.split(_rows_at_once(logits))])
+    return Summary(moments, *_top_k(logits, top_k))
 
 
 def describe(
-    logits: torch.Tensor, rows: torch.Tensor, tokens: torch.Tensor, optional: Mapping[str, Statistic]
+    logits: torch.Tensor,
+    moments: torch.Tensor,
+    rows: torch.Tensor,
+    tokens: torch.Tensor,
+    optional: Mapping[str, Statistic],
 ) -> list[Draw]:
     """The statistics of each token under its row of raw logits. This is a step's only wait for the device."""
-    normalizer, entropy, certainty = torch.cat([_reduce(part) for part in logits.split(_rows_at_once(logits))])[rows].T
+    normalizer, entropy, certainty = moments[rows].T
     logprob = (logits[rows, tokens].float() - normalizer).clamp_(max=0)
     more = [_optional(statistic, logits, rows, tokens) for statistic in optional.values()]
     columns = torch.stack([tokens.float(), logprob, entropy, certainty, *more]).cpu()
@@ -66,8 +91,7 @@ def _optional(statistic: Statistic, logits: torch.Tensor, rows: torch.Tensor, to
     return torch.cat([statistic.of_logits(logits[part].float(), chosen) for part, chosen in parts]).float()
 
 
-def _reduce(logits: torch.Tensor) -> torch.Tensor:
-    """For each row: log Z, the entropy, and KL(uniform || model)."""
+def _moments(logits: torch.Tensor) -> torch.Tensor:
     top = logits.amax(dim=1, keepdim=True).float()
     shifted = logits - top
     weights = shifted.exp()

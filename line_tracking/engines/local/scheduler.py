@@ -2,7 +2,7 @@
 
 from array import array
 from collections import deque
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 from line_tracking.engines.local.branch import Branch
 from line_tracking.engines.local.slots import Slots
@@ -10,35 +10,40 @@ from line_tracking.engines.local.slots import Slots
 LEAST_PROMPT_TOKENS_A_STEP = 64
 # Slots kept free for each running sample when another prompt is let in.
 HEADROOM = 16
+# Prompts run next to each other if they share this many more tokens than all prompts do.
+SHORTEST_PASSAGE = 32
 
 
 class Scheduler:
-    """The tokens that all prompts start with are computed by the first branch, and then held for all the others."""
+    """A prompt computes only what it doesn't share with the one that was let in before it."""
 
     def __init__(self, branches: list[Branch], capacity: int, batch_size: int) -> None:
-        self.waiting = deque(branches)
+        self.waiting = deque(_in_running_order(branches))
         self.running: list[Branch] = []
         self.slots = Slots(capacity)
         self.batch_size = batch_size
-        self.prefix_length = common_length([branch.job.prompt for branch in branches])
-        self.prefix = array("i")
         self.planned: list[tuple[Branch, int]] = []
+        # The latest prompt, whose slots are held for the next one even if it has finished.
+        self.held_tokens: list[int] = []
+        self.held_slots = array("i")
 
     def plan(self) -> list[tuple[Branch, int]]:
-        """The branches to run, each with the position to compute up to. Their slots are reserved."""
-        self._admit()
+        """The branches to run, each with the position to compute up to. Their slots are reserved.
+
+        The oldest go first. So what a prompt takes from an older one is computed no later than the prompt itself.
+        """
         self.planned = []
         budget = max(self.batch_size, LEAST_PROMPT_TOKENS_A_STEP)
-        # Oldest first, so that examples finish, and give back their slots, in the order that they began.
-        while budget > 0 and len(self.planned) < min(len(self.running), self.batch_size):
+        while budget > 0 and len(self.planned) < self.batch_size:
+            if len(self.planned) == len(self.running) and not self._admit_next():
+                break
             branch = self.running[len(self.planned)]
-            stop = min(len(branch), branch.computed + budget)
-            missing = stop - len(branch.slots)
+            missing = len(branch) - len(branch.slots)
             if missing > len(self.slots.free):
                 self._preempt_youngest()
                 continue
-            if missing > 0:
-                branch.slots += self.slots.take(missing)
+            branch.slots += self.slots.take(missing)
+            stop = min(len(branch), branch.computed + budget)
             self.planned.append((branch, stop))
             budget -= stop - branch.computed
         return self.planned
@@ -46,10 +51,6 @@ class Scheduler:
     def advance(self, successors: dict[Branch, list[Branch]]) -> None:
         for branch, stop in self.planned:
             branch.computed = stop
-        first = self.planned[0][0]
-        if len(self.prefix) < self.prefix_length <= first.computed:
-            self.prefix = first.slots[: self.prefix_length]
-            self.slots.share(self.prefix)
         for branch, parts in successors.items():
             for part in parts:
                 if part is not branch:
@@ -59,25 +60,49 @@ class Scheduler:
                 self.slots.release(branch.slots)
         self.running = [part for branch in self.running for part in successors.get(branch, (branch,))]
 
-    def _admit(self) -> None:
-        samples = sum(len(branch.samples) for branch in self.running)
-        free = len(self.slots.free) - sum(len(branch) - len(branch.slots) for branch in self.running)
-        while self.waiting:
-            branch = self.waiting[0]
-            samples += len(branch.samples)
-            free -= len(branch) - len(self.prefix)
-            fits = samples <= self.batch_size and free >= samples * HEADROOM
-            if self.running and not (fits and len(self.prefix) == self.prefix_length):
-                break
-            branch.slots, branch.computed = self.prefix[:], len(self.prefix)
-            self.slots.share(self.prefix)
-            self.running.append(self.waiting.popleft())
+    def _admit_next(self) -> bool:
+        """False if nothing waits, or there is no room for it."""
+        if not self.waiting:
+            return False
+        branch = self.waiting[0]
+        shared = common_length([branch.tokens(), self.held_tokens]) if self.held_tokens else 0
+        samples = len(branch.samples) + sum(len(running.samples) for running in self.running)
+        free = len(self.slots.free) - (len(branch) - shared)
+        if self.running and (samples > self.batch_size or free < samples * HEADROOM):
+            return False
+        branch.slots, branch.computed = self.held_slots[:shared], shared
+        self.slots.share(branch.slots)
+        self._hold(None)  # first, since the branch may need every slot
+        branch.slots += self.slots.take(len(branch) - shared)
+        self._hold(branch)
+        self.running.append(self.waiting.popleft())
+        return True
 
     def _preempt_youngest(self) -> None:
         """It keeps its tokens, and their keys and values are computed again when there is room."""
         branch = self.running.pop()
         self.slots.release(branch.slots)
         self.waiting.appendleft(branch)
+        self._hold(self.running[-1] if self.running else None)  # what was held may now never be computed
+
+    def _hold(self, branch: Branch | None) -> None:
+        self.slots.release(self.held_slots)
+        self.held_slots = branch.slots[:] if branch else array("i")
+        self.held_tokens = branch.tokens()[: len(self.held_slots)] if branch else []
+        self.slots.share(self.held_slots)
+
+
+def _in_running_order(branches: list[Branch]) -> list[Branch]:
+    """Prompts that share a passage stay together. Long ones go first, so that long outputs don't come last."""
+    ordered = sorted(branches, key=lambda branch: branch.job.prompt)
+    common_to_all = common_length([branch.job.prompt for branch in ordered])
+    groups = [[ordered[0]]]
+    for earlier, branch in pairwise(ordered):
+        if common_length([earlier.job.prompt, branch.job.prompt]) < common_to_all + SHORTEST_PASSAGE:
+            groups.append([])
+        groups[-1].append(branch)
+    groups.sort(key=lambda group: max(map(len, group)), reverse=True)
+    return [branch for group in groups for branch in group]
 
 
 def common_length(prompts: list[list[int]]) -> int:

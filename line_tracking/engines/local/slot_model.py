@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from line_tracking.engines.local.attention import Context, OwnWeights
+from line_tracking.engines.local.attention import Context, OwnWeights, attention_on
 from line_tracking.engines.local.batch import Batch
 from line_tracking.errors import LineError
 
@@ -14,7 +14,6 @@ class SlotModel:
     def __init__(self, model: Any, wanted_slots: int, least_slots: int, own_weights: OwnWeights | None) -> None:
         self.model, self.own_weights = model, own_weights
         self.cache = _allocate_cache(model, wanted_slots, least_slots)
-        self.packed_prefix: dict[int, Any] = {}
 
     @property
     def capacity(self) -> int:
@@ -22,12 +21,10 @@ class SlotModel:
 
     def logits(self, batch: Batch, rows: np.ndarray) -> torch.Tensor:
         """Compute all of the batch's tokens, and give the logits of these ones."""
-        arrays = (batch.tokens, rows, batch.positions, batch.starts, batch.stops, batch.slots)
-        tokens, kept, positions, *spans = (torch.from_numpy(array).to(self.cache.device) for array in arrays)
-        starts, stops, slots = spans
-        context = Context(
-            self.cache, positions, starts, stops, slots, batch.shared, self.packed_prefix, self.own_weights
-        )
+        device = self.cache.device
+        arrays = (batch.tokens, rows, batch.positions, batch.written)
+        tokens, kept, positions, written = (torch.from_numpy(array).to(device) for array in arrays)
+        context = Context(self.cache, written, attention_on(device)(batch, self.cache), self.own_weights)
         output = self.model(
             input_ids=tokens[None], position_ids=positions[None], logits_to_keep=kept, use_cache=False, context=context
         )
@@ -57,7 +54,7 @@ def _allocate_cache(model: Any, wanted: int, least: int) -> torch.Tensor:
     while True:
         try:
             shape = (layers, 2, max(wanted, least), key_heads, size)
-            return torch.empty(shape, dtype=_cache_dtype(model), device=model.device)
+            return attention_on(model.device).empty_cache(shape, _cache_dtype(model), model.device)
         except RuntimeError as error:
             if wanted <= least:
                 raise LineError(

@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
-from line_tracking.engines.local.attention import Context, read_cache
-from line_tracking.engines.local.kernels_cpu import DTYPES, as_array, rms_norm, rotate_and_store
+from line_tracking.engines.local.attention import Context
+from line_tracking.engines.local.cpu.compiling import DTYPES, as_array
+from line_tracking.engines.local.cpu.layer_kernels import rms_norm, rotate_and_store
 from line_tracking.inference.packing import PackedLinear, can_pack
 
 # In transformers, these families' norms and gated layers are copies of Llama's.
@@ -58,10 +60,16 @@ class FusedAttention(nn.Module):
         tokens = hidden_states.shape[1]
         projected = self.project_in(hidden_states).view(tokens, -1, self.size)
         cos, sin = (part[0].contiguous() for part in position_embeddings)
-        queries = torch.empty(tokens, self.heads, self.size, dtype=torch.float32)
-        rotate_and_store(*map(as_array, (projected, cos, sin, context.written, queries, *context.cache[self.layer])))
-        output = read_cache(context, self.layer, queries, self.scale, self.window, None)
-        return self.project_out(output.to(hidden_states.dtype).view(1, tokens, -1)), None
+        queries = torch.empty(tokens, self.heads, self.size, dtype=projected.dtype)
+        inputs = (as_array(projected), as_array(cos), as_array(sin))
+        outputs = (as_array(queries), context.attention.cache[self.layer])
+        rotate_and_store(*map(_in_halves, inputs), context.written.numpy(), *map(_in_halves, outputs))
+        output = context.read(self.layer, queries, self.scale, self.window, None)
+        return self.project_out(output.view(1, tokens, -1)), None
+
+
+def _in_halves(heads: np.ndarray) -> np.ndarray:
+    return heads.reshape(*heads.shape[:-1], 2, -1)
 
 
 def fuse(model: Any) -> None:
