@@ -197,15 +197,7 @@ def _score(store: Store, collection: Collection, pinned: PinnedScorer, run: Runn
             connection, collection, scorer.kind, scorer.name, pinned.signature, scorer.higher_is_better
         )
 
-    with store.reading() as connection:
-        stored = scores.with_signature(connection, collection, scorer.kind, scorer.name, pinned.signature)
-    stored = stored or _keep_equal_scores(store, collection, pinned, run)
-    if stored and isinstance(scorer.model, EngineModel):
-        with store.writing() as connection:
-            signatures.forget_unscored(connection, stored)
-    with store.reading() as connection:
-        samples = collection.samples_to_draw if scorer.sample_columns else None
-        waiting = scores.unscored(connection, collection, stored, samples)
+    stored, waiting = _find_unscored(store, collection, pinned, run)
     is_slow = pinned.model is not None or len(waiting) > MANY_ROWS
     bar = progress(f"{scorer.name} {collection.name}", len(waiting)) if is_slow and len(waiting) else nullcontext(int)
     with bar as advance:
@@ -220,14 +212,33 @@ def _score(store: Store, collection: Collection, pinned: PinnedScorer, run: Runn
     return stored, len(waiting)
 
 
-def _keep_equal_scores(store: Store, collection: Collection, pinned: PinnedScorer, run: Runner) -> StoredScorer | None:
+def _find_unscored(
+    store: Store, collection: Collection, pinned: PinnedScorer, run: Runner
+) -> tuple[StoredScorer | None, pa.Table]:
+    """The stored scorer to go on with, if any, and the rows that it lacks. Usually it opens the store only once."""
+    scorer = pinned.scorer
+    samples = collection.samples_to_draw if scorer.sample_columns else None
+    with store.reading() as connection:
+        stored = scores.with_signature(connection, collection, scorer.kind, scorer.name, pinned.signature)
+        versions = [] if stored else signatures.versions_of(connection, collection, scorer.kind, scorer.name)
+        older = next((version for version in versions if staleness.could_be_kept(version, pinned)), None)
+        retries_failures = isinstance(scorer.model, EngineModel)
+        if not older and not retries_failures:
+            return stored, scores.unscored(connection, collection, stored, samples)
+    if older:
+        stored = _keep_equal_scores(store, collection, older, pinned, run)
+    if stored and retries_failures:
+        with store.writing() as connection:
+            signatures.forget_unscored(connection, stored)
+    with store.reading() as connection:
+        return stored, scores.unscored(connection, collection, stored, samples)
+
+
+def _keep_equal_scores(
+    store: Store, collection: Collection, stored: StoredScorer, pinned: PinnedScorer, run: Runner
+) -> StoredScorer | None:
     """Scores from another version of a built-in take the new signature, if the new code gives the same values."""
     scorer = pinned.scorer
-    with store.reading() as connection:
-        versions = signatures.versions_of(connection, collection, scorer.kind, scorer.name)
-    stored = next((version for version in versions if staleness.could_be_kept(version, pinned)), None)
-    if stored is None:
-        return None
     with store.reading() as connection:
         checked = staleness.rows_to_check(signatures.scored(connection, collection, stored), pinned)
     # Every result is read, so that no worker is still busy when the scoring begins.

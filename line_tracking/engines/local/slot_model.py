@@ -55,7 +55,7 @@ def _allocate_cache(model: Any, wanted: int, least: int) -> torch.Tensor:
         try:
             shape = (layers, 2, max(wanted, least), key_heads, size)
             return attention_on(model.device).empty_cache(shape, _cache_dtype(model), model.device)
-        except RuntimeError as error:
+        except (RuntimeError, OSError) as error:
             if wanted <= least:
                 raise LineError(
                     f"Out of memory: one output of {least:,} tokens needs {least * bytes_a_slot(model) / 1e9:.1f} GB. "

@@ -1,5 +1,7 @@
 """Attention on a CPU: which neighbouring tokens read which slots together."""
 
+import math
+import mmap
 from array import array
 from collections.abc import Iterator
 
@@ -30,9 +32,14 @@ class CpuAttention:
 
     @staticmethod
     def empty_cache(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
-        """One head's keys and values for a prompt lie side by side."""
+        """One head's keys and values for a prompt lie side by side.
+
+        PyTorch would ask for huge pages, which a small job would take for every head, and which virtual machines
+        are slow to supply.
+        """
         layers, pair, slots, key_heads, size = shape
-        return torch.empty((layers, key_heads, slots, pair, size), dtype=dtype, device=device).transpose(1, 3)
+        memory = mmap.mmap(-1, math.prod(shape) * dtype.itemsize, access=mmap.ACCESS_COPY)
+        return torch.frombuffer(memory, dtype=dtype).view(layers, key_heads, slots, pair, size).transpose(1, 3)
 
     def read(
         self, layer: int, queries: torch.Tensor, scale: float, window: int | None, softcap: float | None
