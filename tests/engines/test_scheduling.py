@@ -8,6 +8,7 @@ from tiny_models import PlainModel, generate, save_tiny
 
 from line_tracking.engines.local import generation
 from line_tracking.engines.local.engine import LocalEngine
+from line_tracking.engines.local.slot_model import SlotModel
 from line_tracking.errors import LineError
 from line_tracking.records import Request
 from line_tracking.specs.settings import Decoding, Model, Runtime
@@ -59,6 +60,25 @@ def test_the_seed_changes_samples_but_not_the_greedy_output(engine, expected):
         sample for (prompt, sample), output in other.items() if output.token_ids != expected[prompt, sample].token_ids
     }
     assert same == {1, 2, 3, 4}
+
+
+@pytest.mark.parametrize("batch_size", [1, 64])
+def test_a_passage_is_computed_once_for_all_its_questions(tiny_model, monkeypatch, batch_size):
+    logits, computed = SlotModel.logits, []
+
+    def counted(model, batch, rows):
+        computed.append(len(batch.tokens))
+        return logits(model, batch, rows)
+
+    monkeypatch.setattr(SlotModel, "logits", counted)
+    questions = ["x", "yy", "zzz"]
+    prompts = ["Read: " + letter * 100 + question for question in questions for letter in "ab"]
+    generations = generate(tiny_model, prompts, runtime={"batch_size": batch_size}, samples=0, max_new_tokens=1)
+
+    assert sum(computed) == len("Read: ") + 2 * (100 + len("".join(questions)))  # a token is a byte
+    plain = PlainModel(tiny_model)
+    for (prompt, _), output in generations.items():
+        plain.check(prompt, output)
 
 
 def limit_rows(monkeypatch, most):

@@ -54,7 +54,7 @@ class Context:
 
     cache: torch.Tensor
     written: torch.Tensor  # each token's slot
-    attention: Any
+    attention: Attention
     own_weights: OwnWeights | None
 
     def read(

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 from line_tracking.inference.checkpoints import locate
 from line_tracking.output_statistics import Statistic, from_logits
-from line_tracking.progress import say
 from line_tracking.records import GREEDY, Author, Finished, Generation, Request, digest
 from line_tracking.specs.settings import Decoding, Model, Runtime
 from line_tracking.text import opens_reasoning
@@ -44,10 +43,7 @@ class LocalEngine:
     def loaded(self) -> "LoadedModel":
         from line_tracking.engines.local.loaded import load
 
-        loaded = load(self.checkpoint, self.settings, self.runtime.device)
-        if loaded.why_not_fast:
-            say(f"{self.settings.name} runs on the slower of the engine's two paths, since {loaded.why_not_fast}.")
-        return loaded
+        return load(self.checkpoint, self.settings, self.runtime.device)
 
     def generate(
         self,

@@ -18,6 +18,7 @@ from line_tracking.errors import LineError
 from line_tracking.inference.checkpoints import Checkpoint
 from line_tracking.inference.loading import choose_device, load_model, needs_several_gpus, pretrained
 from line_tracking.inference.packing import pack_linear_layers, return_freed_memory
+from line_tracking.progress import say
 from line_tracking.specs.settings import Model
 
 PACKABLE = ARCHITECTURES | MULTIMODAL | {"t5", "mt5", "bart", "marian"}
@@ -57,6 +58,8 @@ def load(checkpoint: Checkpoint, settings: Model, device_name: str) -> LoadedMod
     kind = _auto_class(config)
     spread = device_name == "auto" and needs_several_gpus(kind, checkpoint, config, settings.dtype, trusted)
     why_slow = why_not_fast(config, has_own_code, device, spread)
+    if why_slow:
+        say(f"{settings.name} runs on the slower of the engine's two paths, since {why_slow}.")
     # PyTorch's fused attention, the default, would silently drop a soft cap.
     stock = "eager" if getattr(text_config, "attn_logit_softcapping", None) else None
     model = load_model(

@@ -20,6 +20,7 @@ class Scheduler:
     def __init__(self, branches: list[Branch], capacity: int, batch_size: int) -> None:
         self.waiting = deque(_in_running_order(branches))
         self.running: list[Branch] = []
+        self.running_samples = 0
         self.slots = Slots(capacity)
         self.batch_size = batch_size
         self.planned: list[tuple[Branch, int]] = []
@@ -59,6 +60,7 @@ class Scheduler:
             if branch.finish_reason:
                 self.slots.release(branch.slots)
         self.running = [part for branch in self.running for part in successors.get(branch, (branch,))]
+        self.running_samples = sum(len(branch.samples) for branch in self.running)
 
     def _admit_next(self) -> bool:
         """False if nothing waits, or there is no room for it."""
@@ -66,7 +68,7 @@ class Scheduler:
             return False
         branch = self.waiting[0]
         shared = common_length([branch.tokens(), self.held_tokens]) if self.held_tokens else 0
-        samples = len(branch.samples) + sum(len(running.samples) for running in self.running)
+        samples = self.running_samples + len(branch.samples)
         free = len(self.slots.free) - (len(branch) - shared)
         if self.running and (samples > self.batch_size or free < samples * HEADROOM):
             return False
@@ -76,11 +78,13 @@ class Scheduler:
         branch.slots += self.slots.take(len(branch) - shared)
         self._hold(branch)
         self.running.append(self.waiting.popleft())
+        self.running_samples = samples
         return True
 
     def _preempt_youngest(self) -> None:
         """It keeps its tokens, and their keys and values are computed again when there is room."""
         branch = self.running.pop()
+        self.running_samples -= len(branch.samples)
         self.slots.release(branch.slots)
         self.waiting.appendleft(branch)
         self._hold(self.running[-1] if self.running else None)  # what was held may now never be computed

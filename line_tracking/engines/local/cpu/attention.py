@@ -11,7 +11,7 @@ import torch
 from line_tracking.engines.local.batch import Batch, Part
 from line_tracking.engines.local.cpu.attention_kernel import Reads, Settings, attend
 from line_tracking.engines.local.cpu.compiling import as_array, use_torchs_threads
-from line_tracking.engines.local.cpu.vectors import CAN_MULTIPLY_PAIRS, LANES
+from line_tracking.engines.local.cpu.vector_type import CAN_MULTIPLY_PAIRS, LANES
 
 # Fewer slots than this aren't worth reading together.
 LEAST_SHARED_SLOTS = 16
@@ -21,13 +21,13 @@ NO_WINDOW = 2**30
 class CpuAttention:
     def __init__(self, batch: Batch, cache: torch.Tensor) -> None:
         self.dtype, self.threads = cache.dtype, use_torchs_threads()
-        self.cache = as_array(cache.transpose(1, 3))
+        self.cache = by_head(cache)
         slots, chunks = array("i"), []
-        for rows, position, shared_slots in _shared_spans(batch.parts):
-            for offset in range(0, len(shared_slots), LANES):
-                count = min(LANES, len(shared_slots) - offset)
+        for rows, position, span_slots in _shared_spans(batch.parts):
+            for offset in range(0, len(span_slots), LANES):
+                count = min(LANES, len(span_slots) - offset)
                 chunks.append((rows.start, rows.stop, len(slots) + offset, position + offset, count))
-            slots += shared_slots
+            slots += span_slots
         self.reads = Reads(batch.positions, np.array(slots), np.array(chunks))
 
     @staticmethod
@@ -50,6 +50,11 @@ class CpuAttention:
         settings = Settings(float(scale), float(softcap or 0), window or NO_WINDOW)
         attend(self.threads, operands, self.cache[layer], self.reads, settings, as_array(output), log_totals.numpy())
         return output, log_totals
+
+
+def by_head(cache: torch.Tensor) -> np.ndarray:
+    """The cache, or one layer's, as it lies in memory: (key heads, slots, keys or values, size)."""
+    return as_array(cache.transpose(-4, -2))
 
 
 def _shared_spans(parts: list[Part]) -> Iterator[tuple[range, int, array]]:

@@ -11,7 +11,8 @@ import numpy as np
 
 from line_tracking.engines.local.cpu import vectors
 from line_tracking.engines.local.cpu.compiling import parallel_kernel, part_of_kernel
-from line_tracking.engines.local.cpu.vectors import LANES, TILE, add_products, exp, filled, load, store
+from line_tracking.engines.local.cpu.vector_type import LANES
+from line_tracking.engines.local.cpu.vectors import TILE, add_products, exp, filled, load, store
 
 MOST_TOKENS_A_TASK = 32
 SLOTS_AHEAD, BYTES_A_CACHE_LINE = 16, 64
@@ -75,13 +76,13 @@ def _run_tasks(
     tokens, heads, size = queries.shape
     key_heads, group = len(cache), heads // len(cache)
     tokens_a_task = min(MOST_TOKENS_A_TASK, math.ceil(tokens / threads))
-    scratch = _new_scratch(tokens_a_task * group, size, queries)
+    scratch = _new_scratch(tokens_a_task * group, queries)
     for task in range(thread, math.ceil(tokens / tokens_a_task) * key_heads, threads):
         first, key_head = task // key_heads * tokens_a_task, task % key_heads
         last = min(first + tokens_a_task, tokens)
         for row in range((last - first) * group):
             token, head = first + row // group, key_head * group + row % group
-            scratch.tops[row, 0] = LOWEST_SCORE
+            scratch.tops[row] = LOWEST_SCORE
             store(scratch.totals, (row, 0), filled(0.0))
             for lane in range(0, size, LANES):
                 store(scratch.queries, (row, lane), load(queries, (token, head, lane)))
@@ -90,19 +91,19 @@ def _run_tasks(
         for row in range((last - first) * group):
             token, head = first + row // group, key_head * group + row % group
             total = vectors.sum_of(load(scratch.totals, (row, 0)))
-            log_totals[token, head] = scratch.tops[row, 0] + math.log(total)
+            log_totals[token, head] = scratch.tops[row] + math.log(total)
             for lane in range(0, size, LANES):
                 store(output, (token, head, lane), load(scratch.sums, (row, lane)) * (1.0 / total))
 
 
 @part_of_kernel
-def _new_scratch(rows: int, size: int, queries: np.ndarray) -> Scratch:
-    width = math.ceil(size / LANES) * LANES
+def _new_scratch(rows: int, queries: np.ndarray) -> Scratch:
+    width = math.ceil(queries.shape[2] / LANES) * LANES
     return Scratch(
         queries=np.empty((rows, width), queries.dtype),
         scores=np.empty((rows, LANES), np.float32),
         weights=np.empty((rows, LANES), queries.dtype),
-        tops=np.empty((rows, 1), np.float32),
+        tops=np.empty(rows, np.float32),
         totals=np.empty((rows, LANES), np.float32),
         sums=np.empty((rows, width), np.float32),
         keys=np.empty((LANES, width), queries.dtype),
@@ -125,9 +126,11 @@ def _read_chunks(
     """Add to the task's sums every chunk that one of its tokens sees."""
     positions, chunks = reads.positions, reads.chunks
     per_word = 4 // scratch.keys.itemsize
+    words_a_key = math.ceil(cache.shape[3] / per_word)
     for chunk in range(len(chunks)):
         begin, end = max(chunks[chunk, 0], first), min(chunks[chunk, 1], last)
         start, position, count = chunks[chunk, 2], chunks[chunk, 3], chunks[chunk, 4]
+        # Leave out the tokens that come before the chunk, or whose window has passed it.
         too_late = position + count - 1 + settings.window
         while begin < end and not position <= positions[begin] < too_late:
             begin += 1
@@ -139,9 +142,7 @@ def _read_chunks(
         _copy_chunk(scratch, cache, key_head, reads.slots, start, count)
         for row in range(first_row, last_row):
             store(scratch.scores, (row, 0), filled(0.0))
-        _add_product(
-            scratch.scores, scratch.queries, scratch.keys_across, first_row, last_row, cache.shape[3] // per_word
-        )
+        _add_product(scratch.scores, scratch.queries, scratch.keys_across, first_row, last_row, words_a_key)
         for token in range(begin, end):
             seen = positions[token] + 1 - position
             for member in range(group):
@@ -161,7 +162,7 @@ def _copy_chunk(scratch: Scratch, cache: np.ndarray, key_head: int, slots: np.nd
         for lane in range(0, size, LANES):
             store(scratch.keys, (at, lane), load(cache, (key_head, slots[start + at], 0, lane)))
     for at in range(0, count, TILE):
-        for word in range(0, size // per_word, TILE):
+        for word in range(0, math.ceil(size / per_word), TILE):
             vectors.transpose(scratch.keys, scratch.keys_across, at, word)
     for at in range(0, count, per_word):
         slot, next_slot = slots[start + at], slots[start + min(at + 1, count - 1)]
@@ -173,29 +174,29 @@ def _copy_chunk(scratch: Scratch, cache: np.ndarray, key_head: int, slots: np.nd
 
 
 @part_of_kernel
-def _weigh(scratch: Scratch, settings: Settings, row: int, first_seen: int, last_seen: int) -> None:
-    """Turn a row's scores into weights. A new highest score shrinks all that came before."""
+def _weigh(scratch: Scratch, settings: Settings, row: int, start: int, stop: int) -> None:
+    """Turn a row's scores into weights, for the slots that it sees. A new top score shrinks all that came before."""
     scores = load(scratch.scores, (row, 0)) * settings.scale
     if settings.softcap:
         scores = settings.softcap * _tanh(scores / settings.softcap)
-    if first_seen > 0 or last_seen < LANES:
-        scores = vectors.only_lanes(scores, first_seen, last_seen, -math.inf)
+    if start > 0 or stop < LANES:
+        scores = vectors.only_lanes(scores, start, stop, -math.inf)
     totals = load(scratch.totals, (row, 0))
-    if vectors.first_above(scores, scratch.tops[row, 0]) < LANES:
+    if vectors.first_above(scores, scratch.tops[row]) < LANES:
         top = vectors.largest_of(scores)
-        shrink = exp(filled(scratch.tops[row, 0] - top))
-        scratch.tops[row, 0] = top
+        shrink = exp(filled(scratch.tops[row] - top))
+        scratch.tops[row] = top
         totals = totals * shrink
         for lane in range(0, scratch.sums.shape[1], LANES):
             store(scratch.sums, (row, lane), load(scratch.sums, (row, lane)) * shrink)
-    weights = exp(scores - scratch.tops[row, 0])
+    weights = exp(scores - scratch.tops[row])
     store(scratch.weights, (row, 0), weights)
     store(scratch.totals, (row, 0), totals + weights)
 
 
 @part_of_kernel
 def _tanh(numbers: Any) -> Any:
-    falling = exp(vectors.maximum(numbers, -20.0) * -2.0)
+    falling = exp(vectors.at_least(numbers, -20.0) * -2.0)
     return (1.0 - falling) / (1.0 + falling)
 
 
@@ -209,10 +210,10 @@ def _add_product(sums: np.ndarray, left: np.ndarray, right: np.ndarray, begin: i
             sum_c, sum_d = load(sums, (c, lane)), load(sums, (d, lane))
             for word in range(words):
                 factors = load(right, (word, lane))
-                sum_a = add_products(sum_a, left, (a, word), factors)
-                sum_b = add_products(sum_b, left, (b, word), factors)
-                sum_c = add_products(sum_c, left, (c, word), factors)
-                sum_d = add_products(sum_d, left, (d, word), factors)
+                sum_a = add_products(sum_a, left, a, word, factors)
+                sum_b = add_products(sum_b, left, b, word, factors)
+                sum_c = add_products(sum_c, left, c, word, factors)
+                sum_d = add_products(sum_d, left, d, word, factors)
             store(sums, (a, lane), sum_a)
             store(sums, (b, lane), sum_b)
             store(sums, (c, lane), sum_c)

@@ -1,6 +1,7 @@
 """How a kernel is compiled, and how it gets its tensors and threads."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numba
@@ -10,11 +11,11 @@ import torch
 DTYPES = (torch.float32, torch.bfloat16)
 
 # A kernel is compiled at its first call, once for each dtype, and kept on disk. Numba notices edits only to the
-# kernel's own file, so after editing vectors.py, delete this folder's __pycache__.
-OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
-kernel: Callable[..., Any] = numba.njit(cache=True, **OPTIONS)
-parallel_kernel: Callable[..., Any] = numba.njit(cache=True, parallel=True, **OPTIONS)
-part_of_kernel: Callable[..., Any] = numba.njit(no_cpython_wrapper=True, forceinline=True, **OPTIONS)
+# kernel's own file, so delete this folder's __pycache__ after editing vectors.py or vector_type.py.
+_jit: Callable[..., Any] = partial(numba.njit, error_model="numpy", no_cfunc_wrapper=True)
+kernel = _jit(cache=True)
+parallel_kernel = _jit(cache=True, parallel=True)
+part_of_kernel = _jit(no_cpython_wrapper=True, forceinline=True)
 
 
 def as_array(tensor: torch.Tensor) -> np.ndarray:

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from line_tracking.engines.local.attention import Context
+from line_tracking.engines.local.cpu.attention import by_head
 from line_tracking.engines.local.cpu.compiling import DTYPES, as_array
 from line_tracking.engines.local.cpu.layer_kernels import rms_norm, rotate_and_store
 from line_tracking.inference.packing import PackedLinear, can_pack
@@ -62,7 +63,7 @@ class FusedAttention(nn.Module):
         cos, sin = (part[0].contiguous() for part in position_embeddings)
         queries = torch.empty(tokens, self.heads, self.size, dtype=projected.dtype)
         inputs = (as_array(projected), as_array(cos), as_array(sin))
-        outputs = (as_array(queries), context.attention.cache[self.layer])
+        outputs = (as_array(queries), by_head(context.cache[self.layer]))
         rotate_and_store(*map(_in_halves, inputs), context.written.numpy(), *map(_in_halves, outputs))
         output = context.read(self.layer, queries, self.scale, self.window, None)
         return self.project_out(output.view(1, tokens, -1)), None

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from line_tracking.engines.local.cpu.compiling import kernel
-from line_tracking.engines.local.cpu.vectors import LANES, filled, load, store, sum_of
+from line_tracking.engines.local.cpu.vector_type import LANES
+from line_tracking.engines.local.cpu.vectors import filled, load, store, sum_of
 
 
 @kernel

@@ -8,7 +8,8 @@ import torch
 
 from line_tracking.engines.local.cpu import vectors
 from line_tracking.engines.local.cpu.compiling import as_array, parallel_kernel, part_of_kernel, use_torchs_threads
-from line_tracking.engines.local.cpu.vectors import LANES, LEAST_POWER, exp, filled, load, only_lanes, sum_of
+from line_tracking.engines.local.cpu.vector_type import LANES
+from line_tracking.engines.local.cpu.vectors import LEAST_POWER, exp, filled, load, only_lanes, sum_of
 
 
 def summarise(logits: torch.Tensor, k: int) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
@@ -24,11 +25,13 @@ def summarise(logits: torch.Tensor, k: int) -> tuple[torch.Tensor, torch.Tensor,
 @parallel_kernel
 def _summarise_rows(logits: np.ndarray, moments: np.ndarray, values: np.ndarray, tokens: np.ndarray) -> None:
     for row in numba.prange(len(logits)):
-        _summarise_row(np.int64(row), logits, moments, values, tokens)
+        _keep_best(logits, np.int64(row), values, tokens)
+        _find_moments(logits, np.int64(row), values[row, 0], moments)
 
 
 @part_of_kernel
-def _summarise_row(row: int, logits: np.ndarray, moments: np.ndarray, values: np.ndarray, tokens: np.ndarray) -> None:
+def _keep_best(logits: np.ndarray, row: int, values: np.ndarray, tokens: np.ndarray) -> None:
+    """An insertion sort. Most blocks of a row hold nothing that beats the last of the list."""
     size, last = logits.shape[1], values.shape[1] - 1
     for start in range(0, size, LANES):
         block = only_lanes(load(logits, (row, start)), 0, size - start, -math.inf)
@@ -41,7 +44,10 @@ def _summarise_row(row: int, logits: np.ndarray, moments: np.ndarray, values: np
             values[row, rank], tokens[row, rank] = value, start + lane
             lane = vectors.first_above(only_lanes(block, lane + 1, LANES, -math.inf), values[row, last])
 
-    top = values[row, 0]
+
+@part_of_kernel
+def _find_moments(logits: np.ndarray, row: int, top: float, moments: np.ndarray) -> None:
+    size = logits.shape[1]
     totals, weighted, unweighted = filled(0.0), filled(0.0), filled(0.0)
     for start in range(0, size, LANES):
         shifted = load(logits, (row, start)) - top
@@ -49,7 +55,7 @@ def _summarise_row(row: int, logits: np.ndarray, moments: np.ndarray, values: np
         if size - start < LANES:
             shifted, weights = only_lanes(shifted, 0, size - start, 0.0), only_lanes(weights, 0, size - start, 0.0)
         totals += weights
-        weighted += weights * vectors.maximum(shifted, LEAST_POWER)  # a banned token is at minus infinity
+        weighted += weights * vectors.at_least(shifted, LEAST_POWER)  # a banned token is at minus infinity
         unweighted += shifted
     total = sum_of(totals)
     moments[row, 0] = top + math.log(total)
