@@ -77,6 +77,14 @@ def ours(job: dict) -> Work:
     return work
 
 
+def ours_off_the_fast_path(job: dict) -> Work:
+    """As if the engine didn't know the model's architecture."""
+    from line_tracking.engines.local.architectures import ARCHITECTURES
+
+    ARCHITECTURES.clear()
+    return ours(job)
+
+
 def our_rescore(job: dict) -> Work:
     from line_tracking.records import Request
 
@@ -91,9 +99,16 @@ def our_rescore(job: dict) -> Work:
 def loaded_vllm(model: str, dtype: str):
     from vllm import LLM
 
-    # Compiled in bfloat16. Its float32 runs only eagerly.
-    settings = {"max_model_len": 8192, "max_num_seqs": 256, "enforce_eager": dtype == "float32"}
-    return LLM(model, dtype=dtype, enable_prefix_caching=True, **settings)
+    return LLM(
+        model,
+        dtype=dtype,
+        max_model_len=8192,
+        max_num_seqs=256,
+        max_num_batched_tokens=1024,
+        enable_prefix_caching=True,
+        block_size=32,  # the least it takes on a CPU. It shares only whole blocks, so its default of 128 shares little.
+        enforce_eager=dtype == "float32",  # it compiles only bfloat16
+    )
 
 
 def vllm_outputs(llm, job: dict, prompts: list[str]) -> list:

@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator
+from ctypes.util import find_library
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -18,7 +19,7 @@ import other_work
 from other_work import POLYGRAPH_PYTHON
 from workloads import SMOL, workload
 
-VLLM_PYTHON = Path(__file__).parents[1] / ".venv-vllm/bin/python"
+VLLM_FOLDER = Path(__file__).parents[1] / ".venv-vllm"
 # Every core, loopback only, and no usage reports.
 VLLM_SETTINGS = {
     "VLLM_NO_USAGE_STATS": "1",
@@ -28,7 +29,7 @@ VLLM_SETTINGS = {
     "VLLM_CPU_OMP_THREADS_BIND": ",".join(map(str, sorted(os.sched_getaffinity(0)))),
     "VLLM_CPU_NUM_OF_RESERVED_CPU": "0",
 }
-# The workload, its number of inputs, the dtype and the model. Nothing was tuned on the last three.
+# The workload, its number of inputs, the dtype and the model. Nothing was tuned on the last four.
 AGAINST_VLLM = [
     ("translate", 128, "float32", SMOL),
     ("translate", 128, "bfloat16", SMOL),
@@ -36,6 +37,7 @@ AGAINST_VLLM = [
     ("long-inputs", 24, "bfloat16", SMOL),
     ("greedy", 256, "bfloat16", SMOL),
     ("other-prompts", 48, "bfloat16", SMOL),
+    ("passages", 192, "bfloat16", SMOL),
     ("translate", 10, "bfloat16", SMOL),
     ("translate", 16, "bfloat16", "HuggingFaceTB/SmolLM2-1.7B-Instruct"),
 ]
@@ -69,6 +71,15 @@ def contest(name: str, job: dict, python: Path | str = sys.executable, **setting
     return contests([(name, job)], python, **settings)[0]
 
 
+def vllm_contests(jobs: list[tuple[str, dict]]) -> list[Result]:
+    """With the allocator and the threads that vLLM's manual recommends."""
+    allocator = find_library("tcmalloc_minimal")
+    if allocator is None:
+        raise click.ClickException("vLLM is slower without tcmalloc. Run `apt-get install libtcmalloc-minimal4`.")
+    preloaded = f"{allocator}:{VLLM_FOLDER / 'lib/libiomp5.so'}"
+    return contests(jobs, VLLM_FOLDER / "bin/python", LD_PRELOAD=preloaded, **VLLM_SETTINGS)
+
+
 def against_vllm(data: Path) -> Iterator[str]:
     yield "Tokens a second. The limit is that of the linear layers, prompts aside."
     yield f"{'':48}{'vLLM':>7}{'ours':>7}{'ratio':>7}{'first run':>11}{'limit':>7}{'our GB':>8}"
@@ -76,7 +87,7 @@ def against_vllm(data: Path) -> Iterator[str]:
         jobs = {(name, inputs): workload(name, inputs, data, dtype, model) for name, inputs, *_ in rows}
         smallest = workload("greedy", 1, data, dtype, model) | {"max_new_tokens": 2}
         limit = contest("matrix_limit", smallest)
-        peers = contests([("vllm", job) for job in jobs.values()], VLLM_PYTHON, **VLLM_SETTINGS)
+        peers = vllm_contests([("vllm", job) for job in jobs.values()])
         with TemporaryDirectory() as no_kernels:
             our_jobs = [("ours", job) for job in (smallest, smallest, *jobs.values())]
             cold, warm, *results = contests(our_jobs, NUMBA_CACHE_DIR=no_kernels)
@@ -108,7 +119,7 @@ def rescoring(data: Path) -> Iterator[str]:
     job = workload("translate", 32, data)
     ours = contest("our_rescore", job)
     yield compared("rescore, 32 inputs", ours, "generating them", contest("ours", job))
-    yield compared("", ours, "vLLM's prompt_logprobs", contest("vllm_rescore", job, VLLM_PYTHON, **VLLM_SETTINGS))
+    yield compared("", ours, "vLLM's prompt_logprobs", vllm_contests([("vllm_rescore", job)])[0])
 
 
 def recording(data: Path) -> Iterator[str]:
@@ -123,6 +134,9 @@ def other_path(data: Path) -> Iterator[str]:
     job = workload("t5", 32, data, "float32")
     peer = contest("generate", job | {"batch_size": 32})
     yield compared("flan-t5-small, 32 inputs", contest("ours", job), "transformers.generate", peer)
+    job = workload("translate", 16, data)
+    ours, peer = contest("ours_off_the_fast_path", job), contest("generate", job | {"batch_size": 16})
+    yield compared("SmolLM2 off the fast path, 16 inputs", ours, "transformers.generate", peer)
 
 
 BENCHMARKS = {

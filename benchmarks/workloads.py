@@ -25,6 +25,7 @@ WORKLOADS = {
     "greedy": ("wmt14-de-en", "data.path={tasks}/wmt14.parquet", "decoding.max_new_tokens=107", "decoding.samples=0"),
     "other-prompts": ("wmt19-ru-en", "data.path={tasks}/wmt19.parquet", "decoding.max_new_tokens=107"),
     "long-inputs": ("xsum", "data.path={tasks}/xsum.parquet"),
+    "passages": ("squad", "data.path={tasks}/xquad_en.parquet", "decoding.samples=0"),
 }
 
 
