@@ -222,12 +222,12 @@ def _find_unscored(
         stored = scores.with_signature(connection, collection, scorer.kind, scorer.name, pinned.signature)
         versions = [] if stored else signatures.versions_of(connection, collection, scorer.kind, scorer.name)
         older = next((version for version in versions if staleness.could_be_kept(version, pinned)), None)
-        retries_failures = isinstance(scorer.model, EngineModel)
-        if not older and not retries_failures:
+        tries_failed_rows_again = isinstance(scorer.model, EngineModel)
+        if not older and not tries_failed_rows_again:
             return stored, scores.unscored(connection, collection, stored, samples)
     if older:
         stored = _keep_equal_scores(store, collection, older, pinned, run)
-    if stored and retries_failures:
+    if stored and tries_failed_rows_again:
         with store.writing() as connection:
             signatures.forget_unscored(connection, stored)
     with store.reading() as connection:

@@ -74,7 +74,7 @@ def test_attention(dtype, seed, size, group, window, softcap):
         torch.testing.assert_close(log_totals[token].double(), expected_log_totals, atol=1e-4, rtol=0)
 
 
-# The longest list, and float16, take the path that a GPU takes.
+# float16 takes the path that a GPU takes.
 @pytest.mark.parametrize("dtype", [*DTYPES, torch.float16])
 @pytest.mark.parametrize(("size", "top_k"), [(5, 1), (320, 50), (50_257, 50), (49_152, 300)])
 def test_the_summary_of_logits(dtype, size, top_k):
@@ -97,7 +97,7 @@ def test_the_summary_of_logits(dtype, size, top_k):
 def test_an_overflow_shows_in_its_row_alone(overflow):
     logits = torch.zeros(2, 100)
     logits[0, 70] = overflow
-    assert summarise(logits).moments[:, 0].isfinite().tolist() == [False, True]
+    assert summarise(logits, top_k=1).moments[:, 0].isfinite().tolist() == [False, True]
 
 
 @pytest.mark.slow

@@ -81,6 +81,26 @@ def test_a_passage_is_computed_once_for_all_its_questions(tiny_model, monkeypatc
         plain.check(prompt, output)
 
 
+# Llama's layers are fused on a CPU, and OLMo's are not.
+@pytest.mark.parametrize("architecture", ["llama", "olmo2"])
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_an_overflow_in_one_prompt_spoils_no_other(tmp_path, architecture, dtype):
+    folder = save_tiny(tmp_path, architecture, tie_word_embeddings=False)
+    broken = PlainModel(folder)
+    broken.model.get_input_embeddings().weight.data[broken.tokenizer.encode("!")] = torch.inf
+    broken.model.save_pretrained(folder)
+    engine = LocalEngine(Model(name=folder, dtype=dtype), Runtime())
+    overflowing = "Q: overflow! This is the longest prompt, which runs first"
+    prompts = [overflowing, *(f"Q: {number}" for number in range(5))]
+
+    generations = generate(engine, prompts, samples=0, max_new_tokens=2)
+    given = [(prompt, output) for (prompt, _), output in generations.items()]
+    reread = [output for part in engine.reread(given, None, {}) for output in part.generations]
+
+    for outputs in (generations.values(), reread):
+        assert [output.example for output in outputs if output.logprobs is None] == [overflowing]
+
+
 def limit_rows(monkeypatch, most):
     """Run out of memory late in any step of more rows, from the third step on. Returns the refused sizes."""
     draw, steps, refused = generation.draw, [], []

@@ -83,6 +83,9 @@ def attend(
 ) -> tuple[torch.Tensor, None]:
     keys, values = context.cache[module.layer_idx]
     queries, new_keys, new_values = (states[0].transpose(0, 1) for states in (query, key, value))
+    # Tokens that don't see a slot still multiply its value by zero, so an overflow there would reach other prompts.
+    # It moves to the key, as a NaN, which spoils only the tokens that do see the slot.
+    new_keys, new_values = new_keys.add(new_values, alpha=0), new_values.nan_to_num(0, 0, 0)
     keys.index_copy_(0, context.written, new_keys.to(keys.dtype))
     values.index_copy_(0, context.written, new_values.to(keys.dtype))
     output = context.read(module.layer_idx, queries.contiguous(), scaling, sliding_window, softcap)

@@ -34,7 +34,8 @@ class CudaAttention:
     ) -> tuple[torch.Tensor, torch.Tensor]:
         own_span, *shared_spans = self._spans_within(window)
         output, log_totals = self._pass(layer, queries, *own_span, scale, softcap, overlapping=False)
-        for span in shared_spans:
+        if shared_spans:
+            [span] = shared_spans
             # Two softmaxes over separate slots merge by each one's share of their summed denominators.
             shared_output, shared_log_totals = self._pass(layer, queries, *span, scale, softcap, overlapping=True)
             output.lerp_(shared_output, (shared_log_totals - log_totals).sigmoid_()[..., None].to(output.dtype))

@@ -10,7 +10,7 @@ from line_tracking.engines.local.branch import statistics_of
 from line_tracking.engines.local.engine import checked
 from line_tracking.engines.local.forced_passes import Forced, Reading, flat_passes, padded_passes
 from line_tracking.engines.local.loaded import LoadedModel
-from line_tracking.engines.local.sampling import describe, summarise
+from line_tracking.engines.local.sampling import describe, moments_of
 from line_tracking.engines.local.states import Tap, strongest_heads, tapped
 from line_tracking.output_statistics import ATTENTION_WEIGHTS, HIDDEN_STATES, LAST_STATES, Statistic, from_logits
 from line_tracking.records import GREEDY, Generation
@@ -89,7 +89,7 @@ def _rescored(
     of_logits = from_logits(optional)
     rows = torch.tensor([row for reading in readings for row in reading.logit_rows], device=logits.device)
     tokens = torch.tensor([token for reading in readings for token in reading.forced.output], device=logits.device)
-    all_draws = iter(describe(logits, summarise(logits).moments, rows, tokens, of_logits))
+    all_draws = iter(describe(logits, moments_of(logits), rows, tokens, of_logits))
     for reading in readings:
         forced = reading.forced
         draws = list(islice(all_draws, len(forced.output)))

@@ -49,7 +49,7 @@ def draw(
         moments, values, candidates = summarise(logits, top_k)
         tokens = _gumbel_max(_nucleus(values, decoding)[rows], candidates[rows], streams, heat)
     else:
-        moments = summarise(logits).moments
+        moments = moments_of(logits)
         every_token = torch.arange(logits.shape[1], device=logits.device)
         parts = zip(*(tensor.split(_rows_at_once(logits)) for tensor in (rows, streams, heat)), strict=True)
         drawn = [_gumbel_max(_nucleus(logits[part], decoding), every_token, *noise) for part, *noise in parts]
@@ -57,13 +57,22 @@ def draw(
     return describe(logits, moments, rows, tokens, optional)
 
 
-def summarise(logits: torch.Tensor, top_k: int = 1) -> Summary:
-    if logits.is_cpu and logits.dtype != torch.float16 and top_k <= MOST_TOP_K_IN_KERNEL:
+def summarise(logits: torch.Tensor, top_k: int) -> Summary:
+    if _suits_kernel(logits) and top_k <= MOST_TOP_K_IN_KERNEL:
         from line_tracking.engines.local.cpu import logits_kernel
 
         return Summary(*logits_kernel.summarise(logits, top_k))
-    moments = torch.cat([_moments(part) for part in logits.split(_rows_at_once(logits))])
-    return Summary(moments, *_top_k(logits, top_k))
+    return Summary(moments_of(logits), *_top_k(logits, top_k))
+
+
+def moments_of(logits: torch.Tensor) -> torch.Tensor:
+    if _suits_kernel(logits):
+        return summarise(logits, top_k=1).moments
+    return torch.cat([_moments(part) for part in logits.split(_rows_at_once(logits))])
+
+
+def _suits_kernel(logits: torch.Tensor) -> bool:
+    return logits.is_cpu and logits.dtype in (torch.float32, torch.bfloat16)
 
 
 def describe(

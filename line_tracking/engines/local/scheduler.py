@@ -10,7 +10,7 @@ from line_tracking.engines.local.slots import Slots
 LEAST_PROMPT_TOKENS_A_STEP = 64
 # Slots kept free for each running sample when another prompt is let in.
 HEADROOM = 16
-# Prompts run next to each other if they share this many more tokens than all prompts do.
+# Beyond the start that all prompts share, this many common tokens make prompts run next to each other.
 SHORTEST_PASSAGE = 32
 
 
@@ -24,14 +24,15 @@ class Scheduler:
         self.slots = Slots(capacity)
         self.batch_size = batch_size
         self.planned: list[tuple[Branch, int]] = []
-        # The latest prompt, whose slots are held for the next one even if it has finished.
+        # What the next prompt may share: the youngest branch's slots, which are held even if it has finished.
         self.held_tokens: list[int] = []
         self.held_slots = array("i")
 
     def plan(self) -> list[tuple[Branch, int]]:
         """The branches to run, each with the position to compute up to. Their slots are reserved.
 
-        The oldest go first. So what a prompt takes from an older one is computed no later than the prompt itself.
+        The oldest go first, and a prompt is let in only when all running branches are planned to their ends. So what
+        it shares with an older branch is computed no later than the prompt itself.
         """
         self.planned = []
         budget = max(self.batch_size, LEAST_PROMPT_TOKENS_A_STEP)
@@ -40,6 +41,8 @@ class Scheduler:
                 break
             branch = self.running[len(self.planned)]
             missing = len(branch) - len(branch.slots)
+            if missing > len(self.slots.free):
+                self._hold(self.running[-1])  # which may let go of a prompt that has finished
             if missing > len(self.slots.free):
                 self._preempt_youngest()
                 continue
@@ -74,7 +77,7 @@ class Scheduler:
             return False
         branch.slots, branch.computed = self.held_slots[:shared], shared
         self.slots.share(branch.slots)
-        self._hold(None)  # first, since the branch may need every slot
+        self._release_held()  # first, since the branch may need every slot
         branch.slots += self.slots.take(len(branch) - shared)
         self._hold(branch)
         self.running.append(self.waiting.popleft())
@@ -87,13 +90,18 @@ class Scheduler:
         self.running_samples -= len(branch.samples)
         self.slots.release(branch.slots)
         self.waiting.appendleft(branch)
-        self._hold(self.running[-1] if self.running else None)  # what was held may now never be computed
+        self._release_held()  # those slots may now never be computed
+        if self.running:
+            self._hold(self.running[-1])
 
-    def _hold(self, branch: Branch | None) -> None:
-        self.slots.release(self.held_slots)
-        self.held_slots = branch.slots[:] if branch else array("i")
-        self.held_tokens = branch.tokens()[: len(self.held_slots)] if branch else []
+    def _hold(self, branch: Branch) -> None:
+        self._release_held()
+        self.held_tokens, self.held_slots = branch.tokens()[: len(branch.slots)], branch.slots[:]
         self.slots.share(self.held_slots)
+
+    def _release_held(self) -> None:
+        self.slots.release(self.held_slots)
+        self.held_tokens, self.held_slots = [], array("i")
 
 
 def _in_running_order(branches: list[Branch]) -> list[Branch]:

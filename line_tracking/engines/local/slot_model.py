@@ -51,10 +51,11 @@ def _cache_dtype(model: Any) -> torch.dtype:
 def _allocate_cache(model: Any, wanted: int, least: int) -> torch.Tensor:
     """Fewer slots than are wanted if memory is short, but always the least."""
     layers, key_heads, size = _cache_shape(model)
+    empty_cache = attention_on(model.device).empty_cache
     while True:
         try:
             shape = (layers, 2, max(wanted, least), key_heads, size)
-            return attention_on(model.device).empty_cache(shape, _cache_dtype(model), model.device)
+            return empty_cache(shape, _cache_dtype(model), model.device)
         except (RuntimeError, OSError) as error:
             if wanted <= least:
                 raise LineError(

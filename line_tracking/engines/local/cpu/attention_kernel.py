@@ -19,12 +19,16 @@ SLOTS_AHEAD, BYTES_A_CACHE_LINE = 16, 64
 LOWEST_SCORE = -1e30  # finite, so that a chunk with nothing in view gives no NaN
 
 
+# The columns of a chunk: the range of tokens that read it, where it starts in `slots` and in the text, and its length.
+FIRST_TOKEN, STOP_TOKEN, START, POSITION, COUNT = range(5)
+
+
 class Reads(NamedTuple):
     """Which token reads which slots. A chunk holds up to `LANES` slots, for consecutive positions."""
 
     positions: np.ndarray  # of each token
     slots: np.ndarray  # of all chunks, end to end
-    chunks: np.ndarray  # a row each: its first token, the token after its last, its start in `slots`, position, count
+    chunks: np.ndarray  # a row each, with the columns above
 
 
 class Settings(NamedTuple):
@@ -79,16 +83,16 @@ def _run_tasks(
     scratch = _new_scratch(tokens_a_task * group, queries)
     for task in range(thread, math.ceil(tokens / tokens_a_task) * key_heads, threads):
         first, key_head = task // key_heads * tokens_a_task, task % key_heads
-        last = min(first + tokens_a_task, tokens)
-        for row in range((last - first) * group):
+        stop = min(first + tokens_a_task, tokens)
+        for row in range((stop - first) * group):
             token, head = first + row // group, key_head * group + row % group
             scratch.tops[row] = LOWEST_SCORE
             store(scratch.totals, (row, 0), filled(0.0))
             for lane in range(0, size, LANES):
                 store(scratch.queries, (row, lane), load(queries, (token, head, lane)))
                 store(scratch.sums, (row, lane), filled(0.0))
-        _read_chunks(scratch, cache, reads, settings, key_head, group, first, last)
-        for row in range((last - first) * group):
+        _read_chunks(scratch, cache, reads, settings, key_head, group, first, stop)
+        for row in range((stop - first) * group):
             token, head = first + row // group, key_head * group + row % group
             total = vectors.sum_of(load(scratch.totals, (row, 0)))
             log_totals[token, head] = scratch.tops[row] + math.log(total)
@@ -121,15 +125,15 @@ def _read_chunks(
     key_head: int,
     group: int,
     first: int,
-    last: int,
+    stop: int,
 ) -> None:
     """Add to the task's sums every chunk that one of its tokens sees."""
     positions, chunks = reads.positions, reads.chunks
     per_word = 4 // scratch.keys.itemsize
     words_a_key = math.ceil(cache.shape[3] / per_word)
     for chunk in range(len(chunks)):
-        begin, end = max(chunks[chunk, 0], first), min(chunks[chunk, 1], last)
-        start, position, count = chunks[chunk, 2], chunks[chunk, 3], chunks[chunk, 4]
+        begin, end = max(chunks[chunk, FIRST_TOKEN], first), min(chunks[chunk, STOP_TOKEN], stop)
+        start, position, count = chunks[chunk, START], chunks[chunk, POSITION], chunks[chunk, COUNT]
         # Leave out the tokens that come before the chunk, or whose window has passed it.
         too_late = position + count - 1 + settings.window
         while begin < end and not position <= positions[begin] < too_late:
@@ -138,16 +142,16 @@ def _read_chunks(
             end -= 1
         if begin >= end:
             continue
-        first_row, last_row = (begin - first) * group, (end - first) * group
+        first_row, stop_row = (begin - first) * group, (end - first) * group
         _copy_chunk(scratch, cache, key_head, reads.slots, start, count)
-        for row in range(first_row, last_row):
+        for row in range(first_row, stop_row):
             store(scratch.scores, (row, 0), filled(0.0))
-        _add_product(scratch.scores, scratch.queries, scratch.keys_across, first_row, last_row, words_a_key)
+        _add_product(scratch.scores, scratch.queries, scratch.keys_across, first_row, stop_row, words_a_key)
         for token in range(begin, end):
             seen = positions[token] + 1 - position
             for member in range(group):
                 _weigh(scratch, settings, (token - first) * group + member, seen - settings.window, min(seen, count))
-        _add_product(scratch.sums, scratch.weights, scratch.values, first_row, last_row, math.ceil(count / per_word))
+        _add_product(scratch.sums, scratch.weights, scratch.values, first_row, stop_row, math.ceil(count / per_word))
 
 
 @part_of_kernel
@@ -155,7 +159,7 @@ def _copy_chunk(scratch: Scratch, cache: np.ndarray, key_head: int, slots: np.nd
     """Lay the chunk's keys and values out for `_add_product`."""
     size, per_word = cache.shape[3], 4 // scratch.keys.itemsize
     for at in range(count):
-        # Slots lie anywhere, so the processor can't foresee them.
+        # Slots lie anywhere, so the processor can't foresee them. A slot's values follow its keys in memory.
         coming = slots[min(start + at + SLOTS_AHEAD, len(slots) - 1)]
         for number in range(0, 2 * size, BYTES_A_CACHE_LINE // cache.itemsize):
             vectors.prefetch(cache, (key_head, coming, 0, number))
@@ -175,7 +179,10 @@ def _copy_chunk(scratch: Scratch, cache: np.ndarray, key_head: int, slots: np.nd
 
 @part_of_kernel
 def _weigh(scratch: Scratch, settings: Settings, row: int, start: int, stop: int) -> None:
-    """Turn a row's scores into weights, for the slots that it sees. A new top score shrinks all that came before."""
+    """Turn a row's scores into weights, which are next to nothing outside the slots `start:stop` that it sees.
+
+    A new top score shrinks all that came before.
+    """
     scores = load(scratch.scores, (row, 0)) * settings.scale
     if settings.softcap:
         scores = settings.softcap * _tanh(scores / settings.softcap)

@@ -6,7 +6,7 @@ import numpy as np
 
 from line_tracking.engines.local.cpu.compiling import kernel
 from line_tracking.engines.local.cpu.vector_type import LANES
-from line_tracking.engines.local.cpu.vectors import filled, load, store, sum_of
+from line_tracking.engines.local.cpu.vectors import filled, finite_or_zero, load, store, sum_of
 
 
 @kernel
@@ -30,7 +30,8 @@ def rotate_and_store(
     """Rotate the queries into `queries`, and put token t's rotated keys and its values in slot `written[t]`.
 
     In every array, a head's numbers are split in two halves, (2, size / 2). `projected` has the query heads, then the
-    key heads, then the value heads. `cache` is (key heads, slots, keys or values).
+    key heads, then the value heads. `cache` is (key heads, slots, keys or values). An overflow in a value moves to
+    its key, as in `attention.attend`.
     """
     tokens, heads, _, half = queries.shape
     key_heads = len(cache)
@@ -38,16 +39,14 @@ def rotate_and_store(
         slot = written[token]
         for lane in range(0, half, LANES):
             cosines, sines = load(cos, (token, 0, lane)), load(sin, (token, 0, lane))
-            for head in range(heads + 2 * key_heads):
+            for head in range(heads + key_heads):
                 low, high = load(projected, (token, head, 0, lane)), load(projected, (token, head, 1, lane))
-                is_value = head >= heads + key_heads
-                if not is_value:
-                    low, high = low * cosines - high * sines, high * cosines + low * sines
-                if head < heads:
-                    store(queries, (token, head, 0, lane), low)
-                    store(queries, (token, head, 1, lane), high)
-                else:
-                    key_or_value = 1 if is_value else 0
-                    key_head = head - heads - key_or_value * key_heads
-                    store(cache, (key_head, slot, key_or_value, 0, lane), low)
-                    store(cache, (key_head, slot, key_or_value, 1, lane), high)
+                low, high = low * cosines - high * sines, high * cosines + low * sines
+                for side in range(2):
+                    rotated = high if side else low
+                    if head < heads:
+                        store(queries, (token, head, side, lane), rotated)
+                    else:
+                        value = load(projected, (token, head + key_heads, side, lane))
+                        store(cache, (head - heads, slot, 0, side, lane), rotated + value * 0.0)
+                        store(cache, (head - heads, slot, 1, side, lane), finite_or_zero(value))

@@ -141,6 +141,12 @@ def at_least(builder: IRBuilder, vector: Value, least: Value) -> Value:
 
 
 @returns(VECTOR)
+def finite_or_zero(builder: IRBuilder, vector: Value) -> Value:
+    is_finite = builder.fcmp_ordered("==", builder.fsub(vector, vector), FLOATS(0.0))
+    return builder.select(is_finite, vector, FLOATS(0.0))
+
+
+@returns(VECTOR)
 def exp(builder: IRBuilder, powers: Value) -> Value:
     """For powers up to 80. Those below `LEAST_POWER` count as that."""
     bits = builder.fmul(_maximum(builder, powers, FLOATS(LEAST_POWER)), FLOATS(1 / math.log(2)))
