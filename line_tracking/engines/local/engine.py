@@ -65,8 +65,6 @@ class LocalEngine:
             if skipped:
                 yield Finished(skipped=skipped)
             if branches:
-                # Long prompts tend to have long outputs, and those should not be the last ones left running.
-                branches.sort(key=len, reverse=True)
                 yield from self._run(branches, decoding, optional or {})
 
     def reread(

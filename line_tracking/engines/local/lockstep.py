@@ -33,7 +33,8 @@ class LockstepDecoder:
     ) -> None:
         self.model, self.decoder_start, self.shared = model, decoder_start, shared
         self.waiting: dict[int, deque[Branch]] = defaultdict(deque)  # by the number of tokens that the decoder reads
-        self._wait(branches)
+        # Long prompts tend to have long outputs, and those should not be the last ones left running.
+        self._wait(sorted(branches, key=len, reverse=True))
         self.running: list[Branch] = []
         self.batch_size = budget.batch_size
         config = model.config.get_text_config(decoder=True)
